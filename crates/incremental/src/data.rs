@@ -1,0 +1,98 @@
+//! What a plan asks of the engine: its inputs, the tables it keeps, and the ways it reads both.
+//!
+//! Every batch crosses this boundary in the plan's own types. Field names and nullability do not matter.
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::error::Result;
+
+use crate::delta::Delta;
+use crate::scalar::Scalar;
+
+/// The engine's name for a table that a query reads.
+pub type InputId = u64;
+
+/// A position in [`Plan::states`](crate::Plan::states).
+pub type StateId = usize;
+
+/// What the engine knows about a scanned table. Columns are positions in the schema of the scan's source.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub id: InputId,
+    /// Columns in which no two rows agree (NULL counting as a value); empty if there are none.
+    pub primary_key: Vec<usize>,
+    /// Guides which side of a join is probed first, and so the accesses; never which states exist.
+    pub rows: u64,
+}
+
+/// A table that a plan reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Input(InputId),
+    State(StateId),
+}
+
+/// A table that the engine keeps on the plan's behalf. Any column may hold NULL, key columns too.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub schema: SchemaRef,
+    /// The columns to sort by, ascending. Empty for a table of one row, or one that is always read whole.
+    pub key: Vec<usize>,
+    /// Whether no two rows share a key. Otherwise the table is a bag, and a retraction removes equal rows.
+    pub unique: bool,
+    /// The view's own table is this state, column for column. It is probed like any other, but never built or
+    /// written apart from the view: the refresh's output is its change.
+    pub is_output: bool,
+    /// Equal fingerprints mean equal contents for equal inputs.
+    pub fingerprint: String,
+}
+
+/// One way in which a refresh finds rows.
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// The position in [`Plan::accesses`](crate::Plan::accesses).
+    pub id: usize,
+    pub source: Source,
+    /// What the rows are found by. With none, all rows are wanted.
+    pub keys: Vec<Key>,
+    /// The columns to return, in this order. They include every column that a key reads, and may be none.
+    pub columns: Vec<usize>,
+}
+
+/// A value, computed from one row, by which that row is found.
+#[derive(Clone, Debug)]
+pub struct Key {
+    /// The source's column, if the key is just that.
+    pub column: Option<usize>,
+    /// Stable text, in which `c3` is the source's column 3. Equal texts on one table give equal values.
+    pub text: String,
+    pub data_type: DataType,
+    pub(crate) value: Scalar,
+}
+
+impl Key {
+    /// The key of each row of a batch that has the access's `columns`. A row on which the expression fails gets NULL:
+    /// the query filters such a row out before it gets that far, or fails by itself.
+    pub fn evaluate(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        self.value.evaluate_or_null(rows)
+    }
+}
+
+/// The engine's side of one refresh. "Now" is the version that the view is being brought to.
+pub trait Data {
+    /// These columns of the rows added to and removed from an input since the last refresh. Rows may cancel out.
+    fn delta(&mut self, input: InputId, columns: &[usize]) -> Result<Delta>;
+
+    /// The present rows whose keys are among `keys`, which has one array for each of `access.keys`, holds no tuple
+    /// twice and is in no order. NULL finds NULL. Further rows of the table may come too, but none more often than
+    /// the table holds it.
+    fn probe(&mut self, access: &Access, keys: &[ArrayRef]) -> Result<Vec<RecordBatch>>;
+
+    /// All columns of at least the first `rows` rows of a state (or of all, if it has fewer), in any order.
+    /// Asked only of states whose key is one binary column without NULLs.
+    fn head(&mut self, state: StateId, rows: usize) -> Result<Vec<RecordBatch>>;
+
+    /// Changes a state, at most once in a refresh; later calls of `probe` and `head` must see it. The change is
+    /// consolidated and not empty. In a unique state a key has at most one row of weight -1 and one of weight 1.
+    fn write_state(&mut self, state: StateId, change: &Delta) -> Result<()>;
+}

@@ -1,0 +1,153 @@
+//! A query's incremental plan: derived once, then interpreted at each refresh.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
+
+use crate::data::{Access, Data, Input, InputId, Source, State, StateId};
+use crate::delta::Delta;
+use crate::explain::Step;
+use crate::program::Program;
+use crate::run::Run;
+use crate::{build, explain, lower, rewrite};
+
+/// Names one aggregate of a query. The same query gives the same ids, whichever of them are split.
+pub type AggregateId = u32;
+
+/// The choices that shape a plan.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Aggregates to keep in levels, so that a change to a huge group reads only a small part of it.
+    pub split: BTreeSet<AggregateId>,
+    /// An aggregate that would gain from splitting is reported once one of its groups has more rows than this.
+    pub max_cell_rows: i64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { split: BTreeSet::new(), max_cell_rows: 10_000 }
+    }
+}
+
+/// Why [`prepare`] gave no plan.
+#[derive(Debug)]
+pub enum PrepareError {
+    /// The query can only be run in full; the text says why, in the user's terms.
+    NotIncremental(String),
+    /// The query cannot be planned at all.
+    Invalid(DataFusionError),
+}
+
+impl From<DataFusionError> for PrepareError {
+    fn from(error: DataFusionError) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+impl std::fmt::Display for PrepareError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NotIncremental(reason) => f.write_str(reason),
+            Self::Invalid(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for PrepareError {}
+
+/// What one refresh found.
+#[derive(Debug)]
+pub struct Refreshed {
+    /// The view's change, consolidated. With a unique key, a key has at most one row of weight -1 and one of 1.
+    pub change: Delta,
+    /// Tables that had to be read whole (other than states of one row).
+    pub read_whole: Vec<Source>,
+    /// Aggregates to add to [`Options::split`].
+    pub oversized: BTreeSet<AggregateId>,
+}
+
+/// Supplies a table for a build to scan: an input with the schema it had in [`prepare`], or a state already built.
+pub type Tables<'a> = &'a dyn Fn(Source) -> Result<Arc<dyn TableSource>>;
+
+/// How to keep one query's result up to date. It holds no input's provider, so it stays valid while their schemas do.
+#[derive(Debug)]
+pub struct Plan {
+    program: Program,
+}
+
+/// Derives the incremental plan of a query, given as the SQL planner made it: neither analysed nor optimised.
+///
+/// `input` recognises the scans of tables that can change. Any other scan is taken to be constant.
+pub fn prepare(
+    query: &LogicalPlan,
+    session: &SessionState,
+    input: &dyn Fn(&TableScan) -> Option<Input>,
+    options: &Options,
+) -> Result<Plan, PrepareError> {
+    if let Some(reason) = rewrite::obstacle(query)? {
+        return Err(PrepareError::NotIncremental(reason));
+    }
+    let refined = rewrite::refine(query, session)?;
+    let (graph, root) = lower::lower(&refined, input, &options.split)?;
+    Ok(Plan { program: Program::compile(graph, root, refined.schema(), session, options.max_cell_rows)? })
+}
+
+impl Plan {
+    /// The view's columns: the query's names and types, all nullable.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.program.schema
+    }
+
+    /// Columns in which no two rows of the view agree, NULL counting as a value. Empty if it has at most one row.
+    pub fn unique_key(&self) -> Option<&[usize]> {
+        self.program.unique_key.as_deref()
+    }
+
+    /// The inputs that the result depends on.
+    pub fn inputs(&self) -> &[InputId] {
+        &self.program.inputs
+    }
+
+    /// The tables to keep, each after those that it is built from.
+    pub fn states(&self) -> &[State] {
+        &self.program.states
+    }
+
+    /// Every access that a refresh can pass to [`Data::probe`].
+    pub fn accesses(&self) -> &[Access] {
+        &self.program.accesses
+    }
+
+    /// A query for a state's whole contents, unsorted, from the inputs and earlier states.
+    pub fn build_state(&self, state: StateId, tables: Tables) -> Result<LogicalPlan> {
+        build::state(&self.program, state, tables)
+    }
+
+    /// A query for the view's whole contents, from the inputs and every state that is not the output itself.
+    pub fn build_output(&self, tables: Tables) -> Result<LogicalPlan> {
+        build::output(&self.program, tables)
+    }
+
+    /// The aggregate to add to [`Options::split`], if these rows of a state show that one should be. Pass each batch
+    /// of a build; for the state that is the output, the view's.
+    pub fn oversized(&self, state: StateId, rows: &RecordBatch) -> Option<AggregateId> {
+        self.program.oversized(state, rows)
+    }
+
+    /// Brings the states up to date and returns the view's change. After an error, discard what was written.
+    ///
+    /// It blocks, so call it on a plain thread; one that has entered a Tokio runtime, if a constant scan needs that.
+    pub fn refresh(&self, data: &mut dyn Data) -> Result<Refreshed> {
+        Run::new(&self.program, data).finish()
+    }
+
+    /// The plan in the user's terms, inputs first.
+    pub fn explain(&self) -> Vec<Step> {
+        explain::steps(&self.program)
+    }
+}
