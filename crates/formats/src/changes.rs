@@ -1,0 +1,102 @@
+//! What goes into a read and what comes out of it.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use arrow::array::{BinaryArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
+
+pub enum Input {
+    File(PathBuf),
+    Stream {
+        name: String,
+        reader: Box<dyn Read + Send>,
+    },
+    /// Records that an earlier read set aside.
+    Rejected(Vec<Reject>),
+}
+
+/// The table that the input is read for.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// Empty if the table is to be created. A non-nullable field rejects NULL, except outside the key of a delete.
+    pub schema: SchemaRef,
+    pub key: Vec<String>,
+    /// Columns that the input may lack although they are NOT NULL.
+    pub defaulted: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// Also a row of a snapshot.
+    Insert,
+    Update,
+    Delete,
+}
+
+/// A run of changes in input order.
+#[derive(Clone, Debug)]
+pub struct Changes {
+    /// The columns that the input has, all nullable. One that matches the target has the target's name, and its
+    /// type or a wider one.
+    pub rows: RecordBatch,
+    /// `None` for row formats. A delete has its key and NULL elsewhere (without a key, the whole old row). A key
+    /// change is a delete directly followed by an insert at the same position.
+    pub ops: Option<Vec<Op>>,
+    /// Order-preserving bytes; `None`, or a null entry, where there is no position.
+    pub positions: Option<BinaryArray>,
+    pub source_times: Option<TimestampMicrosecondArray>,
+    /// For a column of `rows`, the values that the change left out. They are NULL in `rows`.
+    pub unchanged: Vec<(usize, BooleanBuffer)>,
+    pub truncates: Vec<Truncate>,
+    pub source: Option<Source>,
+    pub rejects: Vec<Reject>,
+    /// The key columns of the rejects whose key could be read.
+    pub rejected_keys: Option<RecordBatch>,
+    /// Records that carry no row, or belong to another table.
+    pub skipped: u64,
+}
+
+impl Changes {
+    pub(crate) fn of_rows(rows: RecordBatch) -> Self {
+        Self {
+            rows,
+            ops: None,
+            positions: None,
+            source_times: None,
+            unchanged: Vec::new(),
+            truncates: Vec::new(),
+            source: None,
+            rejects: Vec::new(),
+            rejected_keys: None,
+            skipped: 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Truncate {
+    pub before_row: usize,
+    pub position: Option<Vec<u8>>,
+    pub source_time: Option<i64>,
+}
+
+/// Whose positions a batch carries. Those of different sources cannot be compared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub family: String,
+    pub name: Option<String>,
+}
+
+/// A record that was set aside.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reject {
+    pub file: String,
+    /// For Parquet, the number of the row.
+    pub line: u64,
+    pub reason: String,
+    pub record: String,
+    /// JSON with all that [`Input::Rejected`] needs to read `record` again.
+    pub context: String,
+}

@@ -1,0 +1,92 @@
+//! Finding files, and telling one that was seen before.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::error::{Error, Result};
+
+/// Symbolic links can make a folder contain itself.
+const MAX_FOLDER_DEPTH: usize = 32;
+
+/// The files that a path, a folder or a glob names, in natural order: `part-2` comes before `part-10`.
+pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    match fs::metadata(pattern) {
+        Ok(_) => collect(Path::new(pattern), 0, &mut files)?,
+        Err(cause) if !pattern.contains(['*', '?', '[']) => return Err(Error::io(pattern, cause)),
+        Err(_) => collect_matches(pattern, &mut files)?,
+    }
+    if files.is_empty() {
+        return Err(Error::Data(format!("no files found at '{pattern}'")));
+    }
+    files.sort_by_cached_key(|path| (natural_key(path), path.clone()));
+    files.dedup();
+    Ok(files)
+}
+
+fn collect_matches(pattern: &str, files: &mut Vec<PathBuf>) -> Result<()> {
+    let asks_for_hidden = is_hidden(Path::new(pattern));
+    let options = glob::MatchOptions { require_literal_leading_dot: !asks_for_hidden, ..glob::MatchOptions::new() };
+    for found in glob::glob_with(pattern, options).map_err(|cause| Error::in_file(pattern, cause))? {
+        let path = found.map_err(|cause| Error::in_file(pattern, cause))?;
+        if asks_for_hidden || !is_hidden(&path) {
+            collect(&path, 0, files)?;
+        }
+    }
+    Ok(())
+}
+
+fn collect(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
+    if !path.is_dir() {
+        files.push(path.to_owned());
+        return Ok(());
+    }
+    if depth == MAX_FOLDER_DEPTH {
+        return Err(Error::in_file(path.display(), format!("folders nest more than {MAX_FOLDER_DEPTH} deep")));
+    }
+    for entry in fs::read_dir(path).map_err(|cause| Error::io(path.display(), cause))? {
+        let entry = entry.map_err(|cause| Error::io(path.display(), cause))?.path();
+        if !is_hidden(&entry) {
+            collect(&entry, depth + 1, files)?;
+        }
+    }
+    Ok(())
+}
+
+/// Hidden files, and the markers and lock files that other tools leave beside their output.
+fn is_hidden(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(['.', '_'])
+        || name.starts_with("~$")
+        || name.ends_with(".crc")
+        || matches!(&*name, "Thumbs.db" | "desktop.ini")
+}
+
+/// The path with each run of digits led by its length, so that bytewise order compares the runs as numbers.
+fn natural_key(path: &Path) -> Vec<u8> {
+    let mut key = Vec::new();
+    for run in path.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
+        if run[0].is_ascii_digit() {
+            key.extend([b'0', (run.len() - zeros).min(255) as u8]);
+        }
+        key.extend(&run[zeros..]);
+    }
+    key
+}
+
+/// The XXH3 hash of a file's content.
+pub fn fingerprint(path: &Path) -> Result<u128> {
+    let failed = |cause| Error::io(path.display(), cause);
+    let mut file = File::open(path).map_err(failed)?;
+    let (mut hash, mut buffer) = (Xxh3::new(), vec![0; 1 << 18]);
+    loop {
+        match file.read(&mut buffer).map_err(failed)? {
+            0 => return Ok(hash.digest128()),
+            read => hash.update(&buffer[..read]),
+        }
+    }
+}
