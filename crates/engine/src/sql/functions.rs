@@ -1,0 +1,158 @@
+//! The scalar functions that DataFusion lacks.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, timezone::Tz};
+use arrow::compute::{cast, kernels::numeric};
+use arrow::datatypes::{DataType, Field, FieldRef, TimestampMicrosecondType};
+use chrono::{DateTime, Offset, TimeDelta, TimeZone};
+use datafusion::common::{Result, ScalarValue, exec_err, plan_err, utils::take_function_args};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::physical_expr_common::datum::apply;
+
+use super::{time_zone_name, types::timestamp};
+
+/// `current_version()`.
+pub(super) fn current_version(version: u64) -> ScalarUDF {
+    CurrentVersion { version, signature: Signature::nullary(Volatility::Stable) }.into()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CurrentVersion {
+    version: u64,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for CurrentVersion {
+    fn name(&self) -> &str {
+        "current_version"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Int64)
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok(ColumnarValue::Scalar(ScalarValue::Int64(i64::try_from(self.version).ok())))
+    }
+}
+
+/// `+`, `-` or `*` on two integers of one type, which fails where DataFusion's own operator would wrap around.
+pub(super) fn checked(op: Operator) -> ScalarUDF {
+    Checked { op, signature: Signature::any(2, Volatility::Immutable) }.into()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    op: Operator,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        match self.op {
+            Operator::Plus => "add",
+            Operator::Minus => "subtract",
+            _ => "multiply",
+        }
+    }
+
+    /// The operator's own name, by which the plan above refers to the result.
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        let [left, right] = take_function_args(self.name(), args)?;
+        Ok(format!("{} {} {}", left.schema_name(), self.op, right.schema_name()))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn is_strict(&self) -> bool {
+        true
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        let [left, _] = take_function_args(self.name(), types)?;
+        Ok(left.clone())
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let [left, right] = take_function_args(self.name(), args.arg_fields)?;
+        Ok(Field::new(self.name(), left.data_type().clone(), left.is_nullable() || right.is_nullable()).into())
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let [left, right] = take_function_args(self.name(), &args.args)?;
+        match self.op {
+            Operator::Plus => apply(left, right, numeric::add),
+            Operator::Minus => apply(left, right, numeric::sub),
+            _ => apply(left, right, numeric::mul),
+        }
+    }
+}
+
+/// `timezone(zone, t)`, or `t AT TIME ZONE zone`: an instant becomes that zone's clock time, and the reverse.
+pub(super) fn at_time_zone(session_zone: &str) -> ScalarUDF {
+    AtTimeZone { session_zone: session_zone.into(), signature: Signature::user_defined(Volatility::Immutable) }.into()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct AtTimeZone {
+    session_zone: Arc<str>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for AtTimeZone {
+    fn name(&self) -> &str {
+        "timezone"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        let zone = match types {
+            [_, DataType::Timestamp(_, zone)] => zone.clone(),
+            [_, other] if !other.is_numeric() => Some(self.session_zone.clone()),
+            _ => return plan_err!("AT TIME ZONE takes a timestamp and the name of a zone"),
+        };
+        Ok(vec![DataType::Utf8, timestamp(zone)])
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        let is_clock_time = matches!(types, [_, DataType::Timestamp(_, None)]);
+        Ok(timestamp(is_clock_time.then(|| self.session_zone.clone())))
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let [ColumnarValue::Scalar(ScalarValue::Utf8(Some(zone))), times] = args.args.as_slice() else {
+            return exec_err!("the zone of AT TIME ZONE must be a constant, such as 'Europe/Paris'");
+        };
+        let zone: Tz = time_zone_name(zone)?.parse()?;
+        let times = times.to_array(args.number_rows)?;
+        let to_instant = matches!(times.data_type(), DataType::Timestamp(_, None));
+        let micros = cast(&times, &timestamp(None))?;
+        let shifted = micros.as_primitive::<TimestampMicrosecondType>().unary::<_, TimestampMicrosecondType>(|time| {
+            // An infinite time is outside the calendar, and is the same in every zone.
+            offset_seconds(zone, time, to_instant).map_or(time, |seconds| time + i64::from(seconds) * 1_000_000)
+        });
+        Ok(ColumnarValue::Array(Arc::new(shifted.with_timezone_opt(to_instant.then(|| self.session_zone.clone())))))
+    }
+}
+
+/// As in PostgreSQL, a clock time that occurs twice is the later one, and one that is skipped has the earlier offset.
+fn offset_seconds(zone: Tz, micros: i64, to_instant: bool) -> Option<i32> {
+    let time = DateTime::from_timestamp_micros(micros)?.naive_utc();
+    if !to_instant {
+        return Some(zone.offset_from_utc_datetime(&time).fix().local_minus_utc());
+    }
+    let day_before = || Some(zone.offset_from_utc_datetime(&time.checked_sub_signed(TimeDelta::days(1))?));
+    Some(zone.offset_from_local_datetime(&time).latest().or_else(day_before)?.fix().utc_minus_local())
+}

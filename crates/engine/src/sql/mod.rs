@@ -1,0 +1,22 @@
+//! The SQL front end: from text to statements, and from queries and writes to logical plans.
+//!
+//! It knows nothing of storage. [`Relations`] tells it what a name stands for, and [`Target`] what a write goes to.
+
+mod functions;
+mod options;
+mod parser;
+mod plan;
+mod script;
+mod session;
+mod statement;
+mod types;
+mod write;
+
+pub use options::{Options, Period};
+pub use parser::{parse, parse_name, parse_query};
+pub use plan::{PlannedQuery, Planner, Read, Reference, Relation, Relations, Version, hidden};
+pub use script::{ScriptStatement, split_statements};
+pub use session::{session_state, set_time_zone, time_zone, time_zone_name};
+pub use statement::*;
+pub use types::type_name;
+pub use write::{Action, LiteralColumn, LiteralKind, Literals, Target, Write, WritePlan};

@@ -1,0 +1,114 @@
+//! `CREATE`, `ALTER` and `DROP`, apart from what only tables have.
+
+use super::cursor::Cursor;
+use crate::error::Result;
+use crate::sql::{Alteration, CreateView, IfExists, Name, ObjectKind, Options, Statement};
+
+const KINDS: [(&str, ObjectKind); 6] = [
+    ("TABLE", ObjectKind::Table),
+    ("VIEW", ObjectKind::View),
+    ("MATERIALIZED VIEW", ObjectKind::MaterializedView),
+    ("STREAM", ObjectKind::Stream),
+    ("SCHEMA", ObjectKind::Schema),
+    ("TAG", ObjectKind::Tag),
+];
+
+impl Cursor<'_> {
+    fn kind_among(&mut self, kinds: &[(&str, ObjectKind)]) -> Result<ObjectKind> {
+        if let Some((_, kind)) = kinds.iter().find(|(words, _)| self.eat(words)) {
+            return Ok(*kind);
+        }
+        if self.at("TEMPORARY") || self.at("TEMP") {
+            return Err(self.refuse("TEMPORARY is not supported; create an ordinary one and drop it afterwards"));
+        }
+        if self.at("INDEX") || self.at("UNIQUE INDEX") {
+            return Err(self.refuse("there is no INDEX; a PRIMARY KEY or CLUSTER BY makes lookups quick"));
+        }
+        Err(self.expected(&format!("one of {}", kinds.iter().map(|kind| kind.0).collect::<Vec<_>>().join(", "))))
+    }
+
+    pub fn relation_kind(&mut self) -> Result<ObjectKind> {
+        self.kind_among(&KINDS[..4])
+    }
+
+    pub fn create(&mut self) -> Result<Statement> {
+        let replace = self.eat("OR REPLACE");
+        let kind = self.kind_among(&KINDS)?;
+        if replace && self.at("IF NOT EXISTS") {
+            return Err(self.refuse("OR REPLACE and IF NOT EXISTS contradict each other; keep one"));
+        }
+        let otherwise = if replace { IfExists::Replace } else { IfExists::Fail };
+        let if_exists = if self.eat("IF NOT EXISTS") { IfExists::Skip } else { otherwise };
+        match kind {
+            ObjectKind::Table => self.create_table(if_exists),
+            ObjectKind::View => self.create_view(if_exists, false),
+            ObjectKind::MaterializedView => self.create_view(if_exists, true),
+            ObjectKind::Stream => self.create_stream(if_exists),
+            ObjectKind::Schema if replace => Err(self.refuse("a schema cannot be replaced; use IF NOT EXISTS")),
+            ObjectKind::Schema => {
+                Ok(Statement::CreateSchema { name: self.word()?, if_not_exists: if_exists == IfExists::Skip })
+            }
+            ObjectKind::Tag => Ok(Statement::CreateTag { name: self.tag()?, if_exists }),
+        }
+    }
+
+    fn tag(&mut self) -> Result<String> {
+        self.string().map_or_else(|| self.word(), Ok)
+    }
+
+    fn create_view(&mut self, if_exists: IfExists, materialized: bool) -> Result<Statement> {
+        let (name, columns) = (self.name()?, self.optional_column_list()?);
+        let mut options = Options::default();
+        self.with_options(&mut options)?;
+        if !materialized {
+            options.check(&[])?;
+        }
+        self.expect("AS")?;
+        let query = self.query()?;
+        if materialized {
+            self.eat("WITH DATA");
+        }
+        Ok(Statement::CreateView(Box::new(CreateView { name, if_exists, materialized, columns, options, query })))
+    }
+
+    fn create_stream(&mut self, if_exists: IfExists) -> Result<Statement> {
+        let name = self.name()?;
+        self.expect("ON")?;
+        self.eat_any(&["TABLE", "MATERIALIZED VIEW", "VIEW"]);
+        let (source, mut options) = (self.name()?, Options::default());
+        self.with_options(&mut options)?;
+        Ok(Statement::CreateStream { name, source, options, if_exists })
+    }
+
+    pub fn drop(&mut self) -> Result<Statement> {
+        let (kind, if_exists) = (self.kind_among(&KINDS)?, self.eat("IF EXISTS"));
+        let names = self.list(|cursor| match kind {
+            ObjectKind::Schema => cursor.word().map(Name::bare),
+            ObjectKind::Tag => cursor.tag().map(Name::bare),
+            _ => cursor.name(),
+        })?;
+        Ok(Statement::Drop { kind, names, if_exists, cascade: !self.eat("RESTRICT") && self.eat("CASCADE") })
+    }
+
+    pub fn alter(&mut self) -> Result<Statement> {
+        let (kind, if_exists, name) = (self.relation_kind()?, self.eat("IF EXISTS"), self.name()?);
+        Ok(Statement::Alter { kind, name, if_exists, changes: self.list(|cursor| cursor.alteration(kind))? })
+    }
+
+    fn alteration(&mut self, kind: ObjectKind) -> Result<Alteration> {
+        if self.eat("RENAME TO") {
+            return self.name().map(Alteration::Rename);
+        }
+        if kind != ObjectKind::View && self.eat("SET") {
+            self.eat("PROPERTIES");
+            let mut options = Options::default();
+            self.option_list(&mut options)?;
+            return Ok(Alteration::SetOptions(options));
+        }
+        match kind {
+            ObjectKind::Table => self.table_alteration(),
+            ObjectKind::View => Err(self.expected("RENAME TO")),
+            _ => Err(self.expected("RENAME TO or SET (...)")),
+        }
+    }
+}

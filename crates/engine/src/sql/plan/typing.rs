@@ -1,0 +1,194 @@
+//! Settles types where DataFusion's own rules would lose data or differ from PostgreSQL's.
+//!
+//! | DataFusion alone | Here |
+//! |---|---|
+//! | A float that meets a decimal becomes a decimal, and fails if large or NaN | The decimal becomes a float |
+//! | Text or a date that meets a timestamp becomes nanoseconds, which end in 2262 | Microseconds, in the zone |
+//! | `TIMESTAMPTZ` cast to `TIMESTAMP` is the clock time in UTC | The clock time in the connection's zone |
+//! | A quotient of decimals has four more digits than its dividend | At least twelve after the point |
+//! | Integer `+`, `-` and `*` wrap around | They fail |
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, cast, lit, utils::merge_schema,
+};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
+use crate::sql::{functions, time_zone, types::timestamp};
+
+/// Arrow adds four digits to this.
+const DIVIDEND_SCALE: i8 = 8;
+
+pub fn settle(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let zone = time_zone(state);
+    let plan = plan.transform_up_with_subqueries(|node| Ok(Transformed::yes(settle_node(node, zone)?)))?.data;
+    state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
+}
+
+pub fn settle_constant(expr: Expr, state: &SessionState) -> Result<Expr> {
+    settle_expr(expr, &DFSchema::empty(), time_zone(state))
+}
+
+fn settle_node(node: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+    if let LogicalPlan::Union(union) = node {
+        return TypeCoercionRewriter::coerce_union(align_union(union)?);
+    }
+    let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+    let settle_named = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(Transformed::yes(name.restore(settle_expr(expr, &schema, zone)?)))
+    };
+    let node = node.map_expressions(|expr| match expr {
+        Expr::GroupingSet(_) => expr.map_children(settle_named),
+        _ => settle_named(expr),
+    })?;
+    node.data.recompute_schema()
+}
+
+/// Works upwards and applies DataFusion's rules at each step, so that the operands' types are always final.
+fn settle_expr(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
+    let mut coercion = TypeCoercionRewriter::new(schema);
+    let settled = expr.transform_up(|mut expr| {
+        // An operand without a type is a mistake that DataFusion's own pass reports better.
+        let _ = align(&mut expr, schema, zone);
+        let expr = datafusion::common::tree_node::TreeNodeRewriter::f_up(&mut coercion, expr)?.data;
+        Ok(Transformed::yes(guard(expr, schema)))
+    })?;
+    Ok(settled.data)
+}
+
+/// Casts the operands of one expression before DataFusion chooses casts of its own.
+fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if *op != Operator::StringConcat => {
+            unify(vec![left, right], schema)?;
+            if *op == Operator::Divide {
+                widen_dividend(left, right, schema)?;
+            }
+            Ok(())
+        }
+        Expr::Between(between) => unify(vec![&mut between.expr, &mut between.low, &mut between.high], schema),
+        Expr::InList(list) => unify(list.list.iter_mut().chain([list.expr.as_mut()]).collect(), schema),
+        Expr::Case(case) => {
+            let (whens, thens): (Vec<_>, Vec<_>) =
+                case.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
+            unify(whens.into_iter().chain(case.expr.as_deref_mut()).collect(), schema)?;
+            unify(thens.into_iter().chain(case.else_expr.as_deref_mut()).collect(), schema)
+        }
+        Expr::ScalarFunction(call) => match call.func.name() {
+            "coalesce" | "nullif" | "nvl" | "greatest" | "least" | "make_array" => {
+                unify(call.args.iter_mut().collect(), schema)
+            }
+            "date_trunc" | "date_bin" => {
+                if let Some(time) =
+                    call.args.get_mut(1).filter(|time| matches!(time.get_type(schema), Ok(DataType::Date32)))
+                {
+                    cast_in_place(time, timestamp(None));
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        },
+        Expr::Cast(conversion) => prepare_cast(&mut conversion.expr, conversion.field.data_type(), schema, zone),
+        Expr::TryCast(conversion) => prepare_cast(&mut conversion.expr, conversion.field.data_type(), schema, zone),
+        _ => Ok(()),
+    }
+}
+
+fn cast_in_place(expr: &mut Expr, to: DataType) {
+    *expr = cast(std::mem::take(expr), to);
+}
+
+fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
+    let types = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    if let Some(common) = common_type(&types) {
+        operands
+            .into_iter()
+            .zip(types)
+            .filter(|(_, own)| *own != common)
+            .for_each(|(operand, _)| cast_in_place(operand, common.clone()));
+    }
+    Ok(())
+}
+
+/// The type in which values meet, where DataFusion would choose badly.
+fn common_type(types: &[DataType]) -> Option<DataType> {
+    let known = || types.iter().filter(|own| !own.is_null());
+    if known().all(DataType::is_numeric) && known().any(DataType::is_floating) && known().any(DataType::is_decimal) {
+        return Some(DataType::Float64);
+    }
+    let is_timestamp = |own: &DataType| matches!(own, DataType::Timestamp(..));
+    if known().any(is_timestamp) && known().all(|own| is_timestamp(own) || own.is_string() || *own == DataType::Date32)
+    {
+        return Some(timestamp(
+            known().find_map(|own| if let DataType::Timestamp(_, zone) = own { zone.clone() } else { None }),
+        ));
+    }
+    None
+}
+
+fn widen_dividend(dividend: &mut Expr, divisor: &Expr, schema: &DFSchema) -> Result<()> {
+    let short = |own: &DataType| own.is_integer() || matches!(own, DataType::Decimal128(_, ..DIVIDEND_SCALE));
+    let (left, right) = (dividend.get_type(schema)?, divisor.get_type(schema)?);
+    // Division multiplies the dividend by the divisor's scale, so a long divisor leaves no room for more digits.
+    if short(&left) && short(&right) && (left.is_decimal() || right.is_decimal()) {
+        cast_in_place(dividend, DataType::Decimal128(38, DIVIDEND_SCALE));
+    }
+    Ok(())
+}
+
+fn prepare_cast(operand: &mut Expr, to: &DataType, schema: &DFSchema, zone: &str) -> Result<()> {
+    match (operand.get_type(schema)?, to) {
+        (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)) if zone != crate::sql::types::UTC => {
+            let instant = cast(std::mem::take(operand), timestamp(Some(zone.into())));
+            *operand = functions::at_time_zone(zone).call(vec![lit(zone), instant]);
+        }
+        (from, DataType::Timestamp(TimeUnit::Microsecond, zone)) if from.is_integer() => {
+            cast_in_place(operand, DataType::Timestamp(TimeUnit::Second, zone.clone()));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Makes the result of one expression safe: no wrapped integers, and no nanoseconds.
+fn guard(expr: Expr, schema: &DFSchema) -> Expr {
+    let is_integer = |operand: &Expr| operand.get_type(schema).is_ok_and(|own| own.is_integer());
+    match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
+            right,
+        }) if is_integer(&left) && is_integer(&right) => functions::checked(op).call(vec![*left, *right]),
+        Expr::ScalarFunction(_) | Expr::BinaryExpr(_) => match expr.get_type(schema) {
+            Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) => cast(expr, timestamp(zone)),
+            Ok(DataType::Time64(TimeUnit::Nanosecond)) => cast(expr, DataType::Time64(TimeUnit::Microsecond)),
+            _ => expr,
+        },
+        _ => expr,
+    }
+}
+
+fn align_union(mut union: Union) -> Result<Union> {
+    let types_at =
+        |index| union.inputs.iter().map(|input| input.schema().field(index).data_type().clone()).collect::<Vec<_>>();
+    let differing = |types: Vec<DataType>| common_type(&types).filter(|common| types.iter().any(|own| own != common));
+    let common: Vec<_> = (0..union.schema.fields().len()).map(types_at).map(differing).collect();
+    if common.iter().all(Option::is_none) {
+        return Ok(union);
+    }
+    for input in &mut union.inputs {
+        let columns = input.schema().columns().into_iter().zip(&common).map(|(column, to)| match to {
+            Some(to) => cast(Expr::Column(column.clone()), to.clone()).alias_qualified(column.relation, column.name),
+            None => Expr::Column(column),
+        });
+        *input = Arc::new(LogicalPlan::Projection(Projection::try_new(columns.collect(), input.clone())?));
+    }
+    Ok(union)
+}

@@ -1,0 +1,171 @@
+//! Keeps hidden columns out of `*`.
+//!
+//! A table has a hidden column only if the statement names it. Then `*` is respelled table by table:
+//! `SELECT *, a._version FROM a, b` becomes `SELECT a.* EXCEPT (_version), b.* EXCEPT (_version), a._version`.
+
+use datafusion::common::DFSchema;
+use datafusion::sql::sqlparser::ast::{
+    self, Ident, JoinConstraint, JoinOperator as Op, SelectItem, SelectItemQualifiedWildcardKind as Kind, TableFactor,
+    WildcardAdditionalOptions,
+};
+
+use super::{bind::Bound, provider::resolved_index};
+use crate::error::{Error, Result};
+use crate::sql::{MARK, parser::fold};
+
+/// A table in `FROM` whose columns reach the select list.
+struct Side {
+    name: String,
+    hidden: Vec<String>,
+    /// The columns of `USING`, which `*` shows only for the other side.
+    shared: Vec<String>,
+}
+
+pub fn alias(name: &str) -> ast::TableAlias {
+    ast::TableAlias { explicit: true, name: Ident::with_quote('"', name), columns: Vec::new(), at: None }
+}
+
+/// In `t AS x (a, b)`, the columns that are not renamed keep their names.
+pub fn complete_alias(alias: &mut ast::TableAlias, schema: &DFSchema) {
+    if !alias.columns.is_empty() {
+        let rest = schema.fields().iter().skip(alias.columns.len());
+        alias.columns.extend(
+            rest.map(|field| ast::TableAliasColumnDef { name: Ident::with_quote('"', field.name()), data_type: None }),
+        );
+    }
+}
+
+pub(super) fn leave_out_hidden(select: &mut ast::Select, bound: &[Bound]) -> Result<()> {
+    if bound.iter().all(|table| table.hidden.is_empty()) {
+        return Ok(());
+    }
+    let mut sides = Vec::new();
+    select.from.iter_mut().try_for_each(|table| collect(table, bound, &mut sides))?;
+    if sides.iter().all(|side| side.hidden.is_empty()) {
+        return Ok(());
+    }
+    if select.projection.is_empty() {
+        select.projection.push(SelectItem::Wildcard(WildcardAdditionalOptions::default()));
+    }
+    for item in std::mem::take(&mut select.projection) {
+        match item {
+            SelectItem::Wildcard(options) => select.projection.extend(expand(options, &sides)?),
+            SelectItem::QualifiedWildcard(Kind::ObjectName(name), options) => {
+                let table = name.0.last().and_then(|part| part.as_ident()).map(fold);
+                let hidden = sides
+                    .iter()
+                    .filter(|side| Some(&side.name) == table.as_ref())
+                    .take(1)
+                    .flat_map(|side| &side.hidden);
+                select.projection.push(SelectItem::QualifiedWildcard(Kind::ObjectName(name), except(options, hidden)));
+            }
+            item => select.projection.push(item),
+        }
+    }
+    Ok(())
+}
+
+fn expand(options: WildcardAdditionalOptions, sides: &[Side]) -> Result<Vec<SelectItem>> {
+    if let [side] = sides {
+        return Ok(vec![SelectItem::Wildcard(except(options, &side.hidden))]);
+    }
+    if options.opt_except.is_some() || options.opt_exclude.is_some() {
+        return Err(Error::invalid("with hidden columns and a join, put EXCEPT after a table's name: t.* EXCEPT (a)"));
+    }
+    let item = |side: &Side| {
+        let name = Kind::ObjectName(vec![Ident::with_quote('"', &side.name)].into());
+        SelectItem::QualifiedWildcard(name, except(options.clone(), side.hidden.iter().chain(&side.shared)))
+    };
+    Ok(sides.iter().map(item).collect())
+}
+
+fn except<'a>(
+    mut options: WildcardAdditionalOptions,
+    columns: impl IntoIterator<Item = &'a String>,
+) -> WildcardAdditionalOptions {
+    for column in columns.into_iter().map(|name| Ident::with_quote('"', name)) {
+        match &mut options.opt_except {
+            Some(list) if list.first_element == column || list.additional_elements.contains(&column) => {}
+            Some(list) => list.additional_elements.push(column),
+            None => {
+                options.opt_except =
+                    Some(ast::ExceptSelectItem { first_element: column, additional_elements: Vec::new() })
+            }
+        }
+    }
+    options
+}
+
+fn collect(table: &mut ast::TableWithJoins, bound: &[Bound], sides: &mut Vec<Side>) -> Result<()> {
+    let first = sides.len();
+    collect_factor(&mut table.relation, bound, sides)?;
+    for join in &mut table.joins {
+        let right = sides.len();
+        collect_factor(&mut join.relation, bound, sides)?;
+        match &join.join_operator {
+            Op::Semi(_) | Op::Anti(_) | Op::LeftSemi(_) | Op::LeftAnti(_) => sides.truncate(right),
+            Op::RightSemi(_) | Op::RightAnti(_) => drop(sides.drain(first..right)),
+            Op::Right(on) | Op::RightOuter(on) if right == first + 1 => share(on, &mut sides[first..], 0)?,
+            Op::Join(on)
+            | Op::Inner(on)
+            | Op::Left(on)
+            | Op::LeftOuter(on)
+            | Op::Right(on)
+            | Op::RightOuter(on)
+            | Op::FullOuter(on) => {
+                share(on, &mut sides[first..], right - first)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Notes that the side at `repeats` has the columns of `USING` a second time.
+fn share(constraint: &JoinConstraint, joined: &mut [Side], repeats: usize) -> Result<()> {
+    match constraint {
+        JoinConstraint::Natural if joined.iter().any(|side| !side.hidden.is_empty()) => {
+            return Err(Error::invalid("NATURAL JOIN cannot be used along with hidden columns; write USING (...)"));
+        }
+        JoinConstraint::Using(columns) => {
+            let names = columns.iter().filter_map(|column| column.0.last()?.as_ident()).map(fold);
+            if let Some(side) = joined.get_mut(repeats) {
+                side.shared.extend(names);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn collect_factor(factor: &mut TableFactor, bound: &[Bound], sides: &mut Vec<Side>) -> Result<()> {
+    let unnamed = format!("{MARK}{}", sides.len());
+    let (name, hidden) = match factor {
+        TableFactor::NestedJoin { table_with_joins, alias: None } => return collect(table_with_joins, bound, sides),
+        TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } => {
+            let mut inner = Vec::new();
+            collect(table_with_joins, bound, &mut inner)?;
+            if inner.iter().any(|side| !side.hidden.is_empty()) {
+                return Err(Error::invalid(
+                    "a join with an alias cannot be used along with hidden columns; use a subquery",
+                ));
+            }
+            (fold(&alias.name), Vec::new())
+        }
+        TableFactor::Table { name, alias, args: None, .. } => {
+            let table = resolved_index(name).and_then(|index| bound.get(index));
+            let own = table.map(|table| table.name.name.clone()).or_else(|| name.0.last()?.as_ident().map(fold));
+            let name = alias.as_ref().map(|alias| fold(&alias.name)).or(own).unwrap_or(unnamed);
+            (name, table.map(|table| table.hidden.clone()).unwrap_or_default())
+        }
+        TableFactor::Table { alias: given, .. }
+        | TableFactor::Derived { alias: given, .. }
+        | TableFactor::Function { alias: given, .. }
+        | TableFactor::UNNEST { alias: given, .. } => {
+            (fold(&given.get_or_insert_with(|| alias(&unnamed)).name), Vec::new())
+        }
+        _ => return Ok(()),
+    };
+    sides.push(Side { name, hidden, shared: Vec::new() });
+    Ok(())
+}
