@@ -5,6 +5,7 @@
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
+use datafusion::logical_expr::Expr;
 
 use crate::delta::Delta;
 use crate::scalar::Scalar;
@@ -67,6 +68,7 @@ pub struct Key {
     /// Stable text, in which `c3` is the source's column 3. Equal texts on one table give equal values.
     pub text: String,
     pub data_type: DataType,
+    pub(crate) expr: Expr,
     pub(crate) value: Scalar,
 }
 

@@ -108,7 +108,8 @@ impl Delta {
 
     /// The rows of batches from elsewhere, under this schema.
     pub(crate) fn from_batches(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<Self> {
-        let parts = batches.iter().map(|rows| Self::from_columns(schema, rows.columns().to_vec(), vec![1; rows.num_rows()]));
+        let parts =
+            batches.iter().map(|rows| Self::from_columns(schema, rows.columns().to_vec(), vec![1; rows.num_rows()]));
         Self::concat(schema, parts.collect::<Result<Vec<_>>>()?)
     }
 }

@@ -1,0 +1,28 @@
+//! Incremental maintenance of SQL queries: from the change of a query's inputs to the change of its result.
+//!
+//! [`prepare`] rewrites a DataFusion plan (`rewrite`), lowers it to a small graph of operators (`lower`, `graph`) and
+//! compiles that (`program`). A refresh (`run`) then asks each operator two things: its change, by the formula at the
+//! top of its file in `rules`, and its present rows for some keys (`lookup`). Past rows are never read: they are the
+//! present rows less the change. The crate does no I/O; it reaches tables through [`Data`].
+
+mod build;
+mod data;
+mod delta;
+mod explain;
+mod functions;
+mod graph;
+mod keys;
+mod lookup;
+mod lower;
+mod plan;
+mod program;
+mod rewrite;
+mod rules;
+mod run;
+mod scalar;
+
+pub use data::{Access, Data, Input, InputId, Key, Source, State, StateId};
+pub use delta::Delta;
+pub use explain::Step;
+pub use plan::{AggregateId, Options, Plan, PrepareError, Refreshed, Tables, prepare};
+pub use rewrite::{correct, refine};

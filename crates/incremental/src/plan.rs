@@ -92,9 +92,12 @@ pub fn prepare(
     if let Some(reason) = rewrite::obstacle(query)? {
         return Err(PrepareError::NotIncremental(reason));
     }
-    let refined = rewrite::refine(query, session)?;
-    let (graph, root) = lower::lower(&refined, input, &options.split)?;
-    Ok(Plan { program: Program::compile(graph, root, refined.schema(), session, options.max_cell_rows)? })
+    let optimised = rewrite::optimise(query, session)?;
+    let (graph, root) = lower::lower(&optimised, input, &options.split).map_err(|error| match error {
+        DataFusionError::NotImplemented(reason) => PrepareError::NotIncremental(reason),
+        other => PrepareError::Invalid(other),
+    })?;
+    Ok(Plan { program: Program::compile(graph, root, optimised.schema(), session, options.max_cell_rows)? })
 }
 
 impl Plan {

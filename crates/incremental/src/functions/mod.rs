@@ -1,0 +1,147 @@
+//! The scalar functions that rewritten plans call. What they return is stored, so it must never change.
+
+mod sort_key;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, Decimal128Array, Int16Array};
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, DecimalType, Int64Type, i256};
+use datafusion::common::utils::normalize_float_zero;
+use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, SortExpr, Volatility, lit,
+};
+
+/// The number of parts into which a split aggregate divides each group's values.
+const BUCKETS: u64 = 1024;
+
+/// A fixed hash function: multiply and fold, eight bytes at a time.
+pub fn hash(bytes: &[u8]) -> u64 {
+    let fold = |state: u64, word: u64| {
+        let product = u128::from(state ^ word ^ 0x243F_6A88_85A3_08D3) * 0x9E37_79B9_7F4A_7C15;
+        product as u64 ^ (product >> 64) as u64
+    };
+    let (words, rest) = bytes.as_chunks::<8>();
+    let state = words.iter().fold(bytes.len() as u64, |state, word| fold(state, u64::from_le_bytes(*word)));
+    let tail = rest.iter().fold(0, |tail, byte| tail << 8 | u64::from(*byte));
+    fold(fold(state, tail), 0)
+}
+
+/// Bytes that sort as the row does.
+pub fn sort_key(order: &[SortExpr]) -> Expr {
+    if order.is_empty() {
+        return lit(Vec::<u8>::new());
+    }
+    let options = order.iter().map(|sort| SortOptions { descending: !sort.asc, nulls_first: sort.nulls_first });
+    Kind::SortKey(options.collect()).call(order.iter().map(|sort| sort.expr.clone()).collect())
+}
+
+pub fn bucket(value: Expr) -> Expr {
+    Kind::Bucket.call(vec![value])
+}
+
+/// The value, with 0.0 for -0.0, so that keys that are equal in SQL are equal in storage.
+pub fn canonical(value: Expr, data_type: &DataType) -> Expr {
+    if data_type.is_floating() { Kind::Canonical.call(vec![value]) } else { value }
+}
+
+/// `sum / count`, cut off at this scale as DataFusion's `avg` does.
+pub fn decimal_average(sum: Expr, count: Expr, precision: u8, scale: i8) -> Expr {
+    Kind::DecimalAverage(precision, scale).call(vec![sum, count])
+}
+
+/// The value of a scalar subquery, or an error if it had several rows.
+pub fn only_value(value: Expr, rows: Expr) -> Expr {
+    Kind::OnlyValue.call(vec![value, rows])
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    SortKey(Vec<SortOptions>),
+    Bucket,
+    Canonical,
+    DecimalAverage(u8, i8),
+    OnlyValue,
+}
+
+impl Kind {
+    fn call(self, args: Vec<Expr>) -> Expr {
+        // DataFusion tells expressions apart by their text, so a name carries its function's parameters.
+        let name = match &self {
+            Self::SortKey(options) => {
+                let code =
+                    |sort: &SortOptions| (2 * u8::from(sort.descending) + u8::from(sort.nulls_first)).to_string();
+                format!("sort_key_{}", options.iter().map(code).collect::<String>())
+            }
+            Self::Bucket => "bucket".to_string(),
+            Self::Canonical => "canonical".to_string(),
+            Self::DecimalAverage(precision, scale) => format!("average_{precision}_{scale}"),
+            Self::OnlyValue => "only_value".to_string(),
+        };
+        let signature = Signature::any(args.len(), Volatility::Immutable);
+        ScalarUDF::from(Function { kind: self, name, signature }).call(args)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Function {
+    kind: Kind,
+    name: String,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        Ok(match self.kind {
+            Kind::SortKey(_) => DataType::Binary,
+            Kind::Bucket => DataType::Int16,
+            Kind::DecimalAverage(precision, scale) => DataType::Decimal128(precision, scale),
+            Kind::Canonical | Kind::OnlyValue => args[0].clone(),
+        })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let args = call.args.iter().map(|arg| arg.to_array(call.number_rows)).collect::<Result<Vec<_>>>()?;
+        Ok(ColumnarValue::Array(match &self.kind {
+            Kind::SortKey(options) => {
+                let mut keys = BinaryBuilder::new();
+                sort_key::for_each(&args, options, |key| keys.append_value(key))?;
+                Arc::new(keys.finish())
+            }
+            Kind::Bucket => {
+                let mut buckets = Vec::with_capacity(call.number_rows);
+                sort_key::for_each(&args, &[SortOptions::default()], |key| buckets.push((hash(key) % BUCKETS) as i16))?;
+                Arc::new(Int16Array::from(buckets))
+            }
+            Kind::Canonical => normalize_float_zero(&args[0]),
+            Kind::DecimalAverage(precision, scale) => divide(&args[0], &args[1], *precision, *scale)?,
+            Kind::OnlyValue if args[1].as_primitive::<Int64Type>().iter().flatten().any(|rows| rows > 1) => {
+                return exec_err!("a subquery used as a value returned more than one row");
+            }
+            Kind::OnlyValue => Arc::clone(&args[0]),
+        }))
+    }
+}
+
+fn divide(sums: &dyn Array, counts: &dyn Array, precision: u8, scale: i8) -> Result<ArrayRef> {
+    let sums = sums.as_primitive::<Decimal128Type>();
+    let factor = i256::from_i128(10).wrapping_pow(scale.abs_diff(sums.scale()).into());
+    let average = |pair: (Option<i128>, Option<i64>)| {
+        let (Some(sum), Some(count @ 1..)) = pair else { return Ok(None) };
+        let quotient = i256::from_i128(sum).wrapping_mul(factor).wrapping_div(i256::from(count)).to_i128();
+        let fitting = quotient.filter(|value| Decimal128Type::is_valid_decimal_precision(*value, precision));
+        fitting.map(Some).ok_or_else(|| exec_datafusion_err!("avg overflows DECIMAL({precision}, {scale})"))
+    };
+    let averages = sums.iter().zip(counts.as_primitive::<Int64Type>()).map(average);
+    Ok(Arc::new(averages.collect::<Result<Decimal128Array>>()?.with_precision_and_scale(precision, scale)?))
+}

@@ -1,0 +1,62 @@
+//! A digest of what a node computes, which does not depend on table names, sizes or the order of nodes.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::{Graph, Op};
+use crate::scalar::types_of;
+
+pub fn of(graph: &Graph, op: &Op) -> String {
+    let mut text = match op {
+        Op::Scan(scan) => {
+            let types: Vec<_> = types_of(&scan.table_schema).collect();
+            let columns: Vec<_> = scan.columns.iter().map(|at| format!("{at} {}", types[*at])).collect();
+            format!("scan {} {columns:?}", scan.input)
+        }
+        Op::Constant(plan) => format!("constant {} {}", plan.display_indent_schema(), contents(plan)),
+        Op::Filter(_, predicate) => format!("filter {}", list([predicate])),
+        Op::Project(_, exprs) => format!("project {}", list(exprs)),
+        Op::Union(_) => "union".to_string(),
+        Op::Unnest(unnest) => format!("unnest {:?} {:?} {:?}", unnest.lists, unnest.structs, unnest.options),
+        Op::Join(join) => {
+            let nulls: Vec<_> = join.on.iter().map(|key| key.nulls_match).collect();
+            let (left, right) = (list(&join.left_keys()), list(&join.right_keys()));
+            format!("join {:?} {left} {right} {nulls:?} {}", join.kind, list(&join.filter))
+        }
+        Op::Aggregate(aggregate) => format!("aggregate {} {}", list(&aggregate.groups), list(&aggregate.calls)),
+        Op::Window(window) => format!("window {}", list(&window.calls)),
+        Op::TopN(top) => format!("top {} {:?}", top.skip, top.fetch),
+    };
+    op.inputs().into_iter().for_each(|input| text.push_str(&graph[input].fingerprint));
+    format!("{:032x}", fnv(text.as_bytes()))
+}
+
+/// Gives the shape of each expression too, since its text alone can leave out parentheses.
+fn list<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> String {
+    format!("{:?}", exprs.into_iter().map(|expr| format!("{expr} {}", shape(expr))).collect::<Vec<_>>())
+}
+
+fn shape(expr: &Expr) -> String {
+    let mut text = String::from("(");
+    let visited = expr.apply_children(|child| {
+        text.push_str(&shape(child));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    text + if visited.is_ok() { ")" } else { "" }
+}
+
+/// What a plan's display leaves out.
+fn contents(plan: &LogicalPlan) -> String {
+    match plan {
+        LogicalPlan::Values(values) => list(values.values.iter().flatten()),
+        LogicalPlan::TableScan(scan) => format!("{:?}", source_as_provider(&scan.source).ok()),
+        _ => String::new(),
+    }
+}
+
+/// FNV-1a, 128 bits.
+fn fnv(bytes: &[u8]) -> u128 {
+    let step = |state: u128, byte: &u8| (state ^ u128::from(*byte)).wrapping_mul(1 << 88 | 0x13B);
+    bytes.iter().fold(0x6C62_272E_07BB_0142_62B8_2175_6295_C58D, step)
+}

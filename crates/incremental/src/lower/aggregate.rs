@@ -1,0 +1,104 @@
+//! Aggregates, with the extra columns that their upkeep needs. Grouping sets are a union of one aggregate each.
+
+use datafusion::common::{ScalarValue, internal_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
+use datafusion::logical_expr::{self as logical, Expr, GroupingSet, lit};
+
+use super::calls::{Upkeep, average, count_of_rows, count_of_values, sum_for_average, upkeep};
+use super::{Lowering, bind_all, intern, split};
+use crate::functions::canonical;
+use crate::graph::{Aggregate, Graph, NodeId, Op};
+use crate::plan::AggregateId;
+use crate::scalar::{column, columns, type_of};
+
+impl Lowering<'_> {
+    pub(super) fn aggregate(&mut self, plan: &logical::Aggregate) -> Result<NodeId> {
+        match plan.group_expr.as_slice() {
+            [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => self.grouping_sets(plan, sets),
+            [Expr::GroupingSet(other)] => internal_err!("{other:?} was not expanded"),
+            groups => self.grouping_set(plan, groups, 0),
+        }
+    }
+
+    fn grouping_set(&mut self, plan: &logical::Aggregate, groups: &[Expr], number: usize) -> Result<NodeId> {
+        let input = self.node(&plan.input)?;
+        let (groups, calls) = (bind_all(groups, plan.input.schema())?, bind_all(&plan.aggr_expr, plan.input.schema())?);
+        let id = intern(&mut self.aggregates, (plan.clone(), number)) as AggregateId;
+        if !split::helps(&calls, &self.graph[input].schema)? {
+            grouped(&mut self.graph, input, &groups, &calls, None)
+        } else if self.split.contains(&id) {
+            split::in_levels(&mut self.graph, input, &groups, &calls)
+        } else {
+            grouped(&mut self.graph, input, &groups, &calls, Some(id))
+        }
+    }
+
+    fn grouping_sets(&mut self, plan: &logical::Aggregate, sets: &[Vec<Expr>]) -> Result<NodeId> {
+        let all = grouping_set_to_exprlist(&plan.group_expr)?;
+        let masks: Vec<Vec<bool>> = sets.iter().map(|set| all.iter().map(|key| set.contains(key)).collect()).collect();
+        let mut branches = Vec::new();
+        for (number, mask) in masks.iter().enumerate() {
+            let (mut groups, mut exprs) = (Vec::new(), Vec::new());
+            for (at, key) in all.iter().enumerate() {
+                let null = lit(ScalarValue::try_from(plan.schema.field(at).data_type())?);
+                exprs.push(if mask[at] { column(intern(&mut groups, (*key).clone())) } else { null });
+            }
+            // DataFusion's grouping id: a bit for each absent key, below the number of equal sets before this one.
+            let repeats = masks[..number].iter().filter(|earlier| *earlier == mask).count() as u64;
+            let id = mask.iter().fold(repeats, |id, present| id << 1 | u64::from(!present));
+            exprs.push(lit(ScalarValue::from(id).cast_to(plan.schema.field(all.len()).data_type())?));
+            exprs.extend(columns(groups.len()..groups.len() + plan.aggr_expr.len()));
+            let node = self.grouping_set(plan, &groups, number)?;
+            let node = self.graph.project(node, exprs)?;
+            branches.push(self.conform(node, &plan.schema)?);
+        }
+        self.graph.add(Op::Union(branches))
+    }
+}
+
+/// The distinct values of some expressions. With none, one row if the input has any.
+pub fn distinct(graph: &mut Graph, input: NodeId, keys: &[Expr]) -> Result<NodeId> {
+    if !keys.is_empty() {
+        return grouped(graph, input, keys, &[], None);
+    }
+    let counted = grouped(graph, input, &[], &[count_of_rows()], None)?;
+    let any = graph.add(Op::Filter(counted, column(0).gt(lit(0_i64))))?;
+    graph.project(any, Vec::new())
+}
+
+/// A node that yields the groups and then the calls.
+pub fn grouped(
+    graph: &mut Graph,
+    input: NodeId,
+    groups: &[Expr],
+    calls: &[Expr],
+    split_as: Option<AggregateId>,
+) -> Result<NodeId> {
+    let schema = graph[input].schema.clone();
+    let (mut keys, mut kept, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+    for group in groups {
+        outputs.push(column(intern(&mut keys, canonical(group.clone(), &type_of(group, &schema)?))));
+    }
+    let upkeeps = calls.iter().map(|call| upkeep(call, &schema)).collect::<Result<Vec<_>>>()?;
+    // If one call has to read its group again, the others may as well, and need no columns of their own.
+    let running = !upkeeps.contains(&Upkeep::Recompute);
+    let mut keep = |call: Expr| column(keys.len() + intern(&mut kept, call));
+    for (call, upkeep) in calls.iter().zip(upkeeps) {
+        outputs.push(match upkeep {
+            Upkeep::Average if running => {
+                let sum = sum_for_average(call, &schema)?;
+                average(keep(sum.clone()), keep(count_of_values(&sum)?), &type_of(call, &schema)?)
+            }
+            Upkeep::Sum if running => {
+                let sum = keep(call.clone());
+                keep(count_of_values(call)?);
+                sum
+            }
+            _ => keep(call.clone()),
+        });
+    }
+    let count = intern(&mut kept, count_of_rows());
+    let node = graph.add(Op::Aggregate(Aggregate { input, groups: keys, calls: kept, count, split_as }))?;
+    graph.project(node, outputs)
+}

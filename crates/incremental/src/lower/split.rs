@@ -1,0 +1,149 @@
+//! An aggregate in levels, for groups too large to read again at each change.
+//!
+//! ```text
+//! values  = count(*)    BY group, bucket(x), x     adds the difference
+//! buckets = f(x)        BY group, bucket           reads one bucket of values
+//! result  = merge(f(x)) BY group                   reads one group's buckets
+//! ```
+//!
+//! Each level is sorted by its keys, so the one above finds its rows by prefix, whatever joins lie below. Counting
+//! values first keeps a bucket small when one value repeats. There is one such tower for each argument; the towers
+//! and the calls that add the difference are joined on the group.
+
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::count::count;
+use datafusion::functions_aggregate::sum::sum;
+use datafusion::logical_expr::{Expr, bitwise_xor, cast, lit, when};
+
+use super::aggregate::grouped;
+use super::calls::{Upkeep, as_call, average, count_of_rows, upkeep};
+use super::intern;
+use crate::functions::{bucket, canonical};
+use crate::graph::{Graph, Join, JoinKey, JoinKind, NodeId, Op};
+use crate::scalar::{column, columns, type_of};
+
+fn adds(call: &Expr, schema: &SchemaRef) -> Result<bool> {
+    Ok(matches!(upkeep(call, schema)?, Upkeep::Count | Upkeep::Sum | Upkeep::Average))
+}
+
+fn merges(expr: &Expr, schema: &SchemaRef) -> Result<bool> {
+    let call = as_call(expr)?;
+    let [arg] = call.params.args.as_slice() else { return Ok(false) };
+    Ok(match call.func.name() {
+        "count" | "min" | "max" | "bool_and" | "bool_or" | "bit_and" | "bit_or" | "bit_xor" => true,
+        "sum" | "avg" => match type_of(arg, schema)? {
+            DataType::Float64 => true,
+            DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..) => call.params.distinct,
+            _ => false,
+        },
+        _ => false,
+    })
+}
+
+/// Whether some call reads its group again, and none would still have to.
+pub fn helps(calls: &[Expr], schema: &SchemaRef) -> Result<bool> {
+    let mut helps = false;
+    for call in calls {
+        if !adds(call, schema)? {
+            if !merges(call, schema)? {
+                return Ok(false);
+            }
+            helps = true;
+        }
+    }
+    Ok(helps)
+}
+
+/// A node that yields the groups and then the calls.
+pub fn in_levels(graph: &mut Graph, input: NodeId, groups: &[Expr], calls: &[Expr]) -> Result<NodeId> {
+    let schema = graph[input].schema.clone();
+    // The calls of each part, by the argument that they share; `None` for those that add the difference.
+    let (mut arguments, mut parts, mut places) = (Vec::new(), Vec::<Vec<Expr>>::new(), Vec::new());
+    for call in calls {
+        let part = intern(&mut arguments, if adds(call, &schema)? { None } else { Some(argument(call)?) });
+        parts.resize(arguments.len(), Vec::new());
+        places.push((part, intern(&mut parts[part], call.clone())));
+    }
+    let (mut joined, mut starts) = (None, Vec::new());
+    for (argument, calls) in arguments.into_iter().zip(parts) {
+        let right = match argument {
+            None => grouped(graph, input, groups, &calls, None)?,
+            Some(argument) => tower(graph, input, groups, argument, &calls)?,
+        };
+        starts.push(joined.map_or(0, |left: NodeId| graph[left].width()) + groups.len());
+        let on = (0..groups.len()).map(|at| JoinKey { left: column(at), right: column(at), nulls_match: true });
+        joined = Some(match joined {
+            None => right,
+            Some(left) => {
+                graph.add(Op::Join(Join { kind: JoinKind::Inner, left, right, on: on.collect(), filter: None }))?
+            }
+        });
+    }
+    let results = places.into_iter().map(|(part, at)| starts[part] + at);
+    graph.project(joined.unwrap_or(input), columns((0..groups.len()).chain(results)))
+}
+
+/// The call's argument, or NULL where its FILTER rejects the row, so that every part has every group.
+fn argument(expr: &Expr) -> Result<Expr> {
+    let params = &as_call(expr)?.params;
+    match &params.filter {
+        Some(filter) => when(filter.as_ref().clone(), params.args[0].clone()).end(),
+        None => Ok(params.args[0].clone()),
+    }
+}
+
+fn tower(graph: &mut Graph, input: NodeId, groups: &[Expr], argument: Expr, calls: &[Expr]) -> Result<NodeId> {
+    let (schema, width) = (graph[input].schema.clone(), groups.len());
+    let keys = [groups, &[bucket(canonical(argument.clone(), &type_of(&argument, &schema)?)), argument]].concat();
+    let values = grouped(graph, input, &keys, &[count_of_rows()], None)?;
+    let mut levels = Levels { width, partials: Vec::new(), merges: Vec::new() };
+    let mut outputs = columns(0..width);
+    for call in calls {
+        outputs.push(levels.result(call, &type_of(call, &schema)?)?);
+    }
+    let buckets = grouped(graph, values, &columns(0..=width), &levels.partials, None)?;
+    let merged = grouped(graph, buckets, &columns(0..width), &levels.merges, None)?;
+    graph.project(merged, outputs)
+}
+
+/// The calls of a tower's two upper levels.
+struct Levels {
+    /// The number of group columns.
+    width: usize,
+    partials: Vec<Expr>,
+    merges: Vec<Expr>,
+}
+
+impl Levels {
+    /// The column of the top level that merges a call over buckets.
+    fn add(&mut self, partial: Expr, merge: impl Fn(Expr) -> Expr) -> Expr {
+        let partial = column(self.width + 1 + intern(&mut self.partials, partial));
+        column(self.width + intern(&mut self.merges, merge(partial)))
+    }
+
+    fn result(&mut self, expr: &Expr, data_type: &DataType) -> Result<Expr> {
+        let call = as_call(expr)?;
+        let (value, times) = (column(self.width + 1), column(self.width + 2));
+        let same = |arg: Expr| call.func.call(vec![arg]);
+        let (total, number) = if call.params.distinct {
+            (sum(value.clone()), count(value.clone()))
+        } else {
+            let number = sum(when(value.clone().is_not_null(), times.clone()).end()?);
+            (sum(value.clone() * cast(times.clone(), DataType::Float64)), number)
+        };
+        Ok(match call.func.name() {
+            "count" => {
+                let number = self.add(number, sum);
+                when(number.clone().is_null(), lit(0_i64)).otherwise(number)?
+            }
+            "sum" => cast(self.add(total, sum), data_type.clone()),
+            "avg" => average(self.add(total, sum), self.add(number, sum), data_type),
+            "bit_xor" if !call.params.distinct => {
+                let odd = (times % lit(2_i64)).eq(lit(1_i64));
+                self.add(same(when(odd, value.clone()).otherwise(bitwise_xor(value.clone(), value))?), same)
+            }
+            _ => self.add(same(value), same),
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! The graph made ready to run: a compiled rule for each node, and the states and accesses that the rules use.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::compute::max;
+use datafusion::arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
+use datafusion::common::{DFSchema, internal_datafusion_err};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+
+use crate::data::{Access, InputId, State, StateId};
+use crate::graph::{Graph, NodeId, Op};
+use crate::lookup::{Lookup, Planner};
+use crate::plan::AggregateId;
+use crate::rules::Rule;
+use crate::scalar::as_column;
+
+/// Raise it when the contents of a state change while its plan does not.
+const STATE_FORMAT: u32 = 1;
+
+#[derive(Debug)]
+pub struct Program {
+    pub graph: Graph,
+    pub root: NodeId,
+    /// The rule of each node that the root needs. Ascending order puts inputs first.
+    pub rules: BTreeMap<NodeId, Rule>,
+    pub lookups: Vec<Lookup>,
+    pub homes: Vec<Home>,
+    pub states: Vec<State>,
+    pub accesses: Vec<Access>,
+    pub inputs: Vec<InputId>,
+    pub schema: SchemaRef,
+    pub unique_key: Option<Vec<usize>>,
+    max_cell_rows: i64,
+}
+
+/// The node that a state belongs to.
+#[derive(Debug)]
+pub struct Home {
+    pub node: NodeId,
+    /// For each column of the node, the state's column that holds it.
+    pub columns: Vec<usize>,
+}
+
+impl Program {
+    pub fn compile(
+        graph: Graph,
+        root: NodeId,
+        output: &DFSchema,
+        session: &SessionState,
+        max_cell_rows: i64,
+    ) -> Result<Self> {
+        let nodes = graph.below(root);
+        let fields = output.fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let zone = session.config_options().execution.time_zone.clone().unwrap_or_default();
+        let (homes, states): (Vec<_>, Vec<_>) = nodes.iter().filter_map(|id| state(&graph, *id, root, &zone)).unzip();
+
+        let mut planner = Planner::new(&graph, &homes, &states, session);
+        let rules = nodes.iter().map(|id| Ok((*id, Rule::compile(*id, &mut planner)?))).collect::<Result<_>>()?;
+        let (lookups, accesses) = planner.finish();
+
+        let scanned = |id: &NodeId| if let Op::Scan(scan) = &graph[*id].op { Some(scan.input) } else { None };
+        let mut inputs: Vec<_> = nodes.iter().filter_map(scanned).collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        let unique_key = graph[root].unique.first().cloned();
+        Ok(Self { graph, root, rules, lookups, homes, states, accesses, inputs, schema, unique_key, max_cell_rows })
+    }
+
+    pub fn rule(&self, node: NodeId) -> Result<&Rule> {
+        self.rules.get(&node).ok_or_else(|| internal_datafusion_err!("node {node} has no rule"))
+    }
+
+    pub fn oversized(&self, state: StateId, rows: &RecordBatch) -> Option<AggregateId> {
+        let home = self.homes.get(state)?;
+        self.oversized_at(home.node, rows, |at| home.columns[at])
+    }
+
+    /// As `oversized`, for rows in which the node's column `at` lies at `place(at)`.
+    pub fn oversized_at(
+        &self,
+        node: NodeId,
+        rows: &RecordBatch,
+        place: impl Fn(usize) -> usize,
+    ) -> Option<AggregateId> {
+        let Op::Aggregate(aggregate) = &self.graph[node].op else { return None };
+        let counts = rows.columns().get(place(aggregate.groups.len() + aggregate.count))?;
+        aggregate.split_as.filter(|_| counts.as_primitive_opt::<Int64Type>().and_then(max) > Some(self.max_cell_rows))
+    }
+}
+
+pub fn state_of(homes: &[Home], node: NodeId) -> Result<StateId> {
+    homes.iter().position(|home| home.node == node).ok_or_else(|| internal_datafusion_err!("node {node} has no state"))
+}
+
+fn state(graph: &Graph, id: NodeId, root: NodeId, zone: &str) -> Option<(Home, State)> {
+    let node = &graph[id];
+    let (key, unique, as_output) = match &node.op {
+        Op::Aggregate(aggregate) => ((0..aggregate.groups.len()).collect(), true, places_in_output(graph, id, root)),
+        Op::Window(window) => (window.partition.clone(), false, None),
+        Op::TopN(_) => (vec![0], false, None),
+        _ => return None,
+    };
+    let is_output = as_output.is_some();
+    let columns = as_output.unwrap_or_else(|| (0..node.width()).collect());
+    let held = &graph[if is_output { root } else { id }];
+    let state = State {
+        schema: Arc::clone(&held.schema),
+        key: key.iter().map(|at| columns[*at]).collect(),
+        unique,
+        is_output,
+        fingerprint: format!("{STATE_FORMAT}:{}:{zone}", held.fingerprint),
+    };
+    Some((Home { node: id, columns }, state))
+}
+
+/// Where each column of a node lies in the output, if the output is just those columns in some order.
+fn places_in_output(graph: &Graph, id: NodeId, root: NodeId) -> Option<Vec<usize>> {
+    let width = graph[id].width();
+    match &graph[root].op {
+        _ if id == root => Some((0..width).collect()),
+        Op::Project(input, exprs) if *input == id && exprs.len() == width => {
+            (0..width).map(|at| exprs.iter().position(|expr| as_column(expr) == Some(at))).collect()
+        }
+        _ => None,
+    }
+}

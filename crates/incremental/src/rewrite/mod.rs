@@ -1,0 +1,153 @@
+//! Rewrites of a query as the SQL planner made it, before DataFusion analyses it. All keep its columns' names.
+
+mod dependent;
+mod pull_up;
+mod set_operations;
+mod subqueries;
+mod ties;
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Volatility};
+use datafusion::optimizer::Optimizer;
+
+pub use ties::same_window;
+
+/// DataFusion's rules that give the shapes `lower` wants. Left out are those that copy limits, split aggregates or
+/// hide keys behind shared subexpressions, and those for subqueries, of which none remain.
+const OPTIMISER_RULES: [&str; 12] = [
+    "optimize_unions",
+    "simplify_expressions",
+    "replace_distinct_aggregate",
+    "extract_equijoin_predicate",
+    "eliminate_duplicated_expr",
+    "eliminate_filter",
+    "eliminate_cross_join",
+    "eliminate_limit",
+    "propagate_empty_relation",
+    "eliminate_outer_join",
+    "push_down_filter",
+    "optimize_projections",
+];
+
+/// Makes DataFusion give SQL's answer to a query, which must be neither analysed nor optimised yet.
+///
+/// By itself DataFusion miscounts `INTERSECT ALL` and `EXCEPT ALL`, treats an unknown `IN` as false in many places,
+/// and refuses or mistakes many correlated subqueries. A query with none of these comes back as it was.
+pub fn correct(query: &LogicalPlan) -> Result<LogicalPlan> {
+    // A correlated subquery may read the outer query twice, and both must then see the same rows.
+    let correlated = any_expr(query, |expr| matches!(expr, Expr::OuterReferenceColumn(..)));
+    let query = if correlated { ties::settle(query.clone())? } else { query.clone() };
+    subqueries::to_joins(set_operations::count_duplicates(query)?, false)
+}
+
+/// As [`correct`], and where SQL leaves a choice among tied rows, makes the one that an incremental plan makes.
+/// Run from scratch, the result is what a view must hold.
+pub fn refine(query: &LogicalPlan) -> Result<LogicalPlan> {
+    subqueries::to_joins(set_operations::count_duplicates(ties::settle(query.clone())?)?, true)
+}
+
+pub fn optimise(query: &LogicalPlan, session: &SessionState) -> Result<LogicalPlan> {
+    let analysed = session.analyzer().execute_and_check(refine(query)?, session.config_options(), |_, _| ())?;
+    let mut optimiser = Optimizer::new();
+    optimiser.rules.retain(|rule| OPTIMISER_RULES.contains(&rule.name()));
+    optimiser.optimize(analysed, session, |_, _| ())
+}
+
+/// Why a query has no incremental plan, if that is plain before constants are folded.
+pub fn obstacle(query: &LogicalPlan) -> Result<Option<String>> {
+    let mut reason = None;
+    query.apply_with_subqueries(|plan| {
+        if let LogicalPlan::RecursiveQuery(query) = plan {
+            reason = Some(format!("{} is recursive", query.name));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    for_each_expr(query, |expr| {
+        let Expr::ScalarFunction(call) = expr else { return };
+        match call.func.signature().volatility {
+            Volatility::Immutable => {}
+            Volatility::Stable => reason = Some(format!("{}() changes with time while the tables do not", call.name())),
+            Volatility::Volatile => reason = Some(format!("{}() gives a different value each time", call.name())),
+        }
+    });
+    Ok(reason)
+}
+
+/// Visits every part of every expression, in subqueries too.
+fn for_each_expr(plan: &LogicalPlan, mut visit: impl FnMut(&Expr)) {
+    let mut visit = |expr: &Expr| {
+        visit(expr);
+        Ok(TreeNodeRecursion::Continue)
+    };
+    // The walk fails only if the visitor does.
+    plan.apply_with_subqueries(|plan| plan.apply_expressions(|expr| expr.apply(&mut visit))).ok();
+}
+
+fn any_expr(plan: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> bool {
+    let mut found = false;
+    for_each_expr(plan, |expr| found |= test(expr));
+    found
+}
+
+/// The column of `outer` that an expression refers to from within a subquery.
+fn outer_column<'a>(expr: &'a Expr, outer: &DFSchema) -> Option<&'a Column> {
+    match expr {
+        Expr::OuterReferenceColumn(_, column) if outer.has_column(column) => Some(column),
+        _ => None,
+    }
+}
+
+fn refers_to(expr: &Expr, outer: &DFSchema) -> bool {
+    expr.exists(|part| Ok(outer_column(part, outer).is_some())).unwrap_or(true)
+}
+
+fn is_correlated(plan: &LogicalPlan, outer: &DFSchema) -> bool {
+    any_expr(plan, |expr| outer_column(expr, outer).is_some())
+}
+
+/// Replaces the parts for which `with` has something.
+fn replace(expr: Expr, with: impl Fn(&Expr) -> Option<Expr>) -> Result<Expr> {
+    expr.transform_up(|part| Ok(with(&part).map_or(Transformed::no(part), Transformed::yes))).data()
+}
+
+/// `new`, under the name that `old` has in a schema.
+fn named_as(old: &Expr, new: Expr) -> Expr {
+    if new == *old {
+        return new;
+    }
+    let (relation, name) = old.qualified_name();
+    new.unalias().alias_qualified(relation, name)
+}
+
+fn columns_of(schema: &DFSchema) -> Vec<Expr> {
+    schema.columns().into_iter().map(Expr::Column).collect()
+}
+
+fn project(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(plan))?))
+}
+
+/// A source of names that no query uses.
+#[derive(Default)]
+struct Names(Cell<usize>);
+
+impl Names {
+    fn fresh(&self) -> Column {
+        Column::new_unqualified(format!("__sub_{}", self.0.replace(self.0.get() + 1)))
+    }
+
+    /// The expressions under fresh names, and those names.
+    fn give(&self, exprs: impl IntoIterator<Item = Expr>) -> (Vec<Expr>, Vec<Expr>) {
+        let name = |expr: Expr| {
+            let column = self.fresh();
+            (expr.unalias().alias(&column.name), Expr::Column(column))
+        };
+        exprs.into_iter().map(name).unzip()
+    }
+}

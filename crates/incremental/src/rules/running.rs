@@ -1,0 +1,185 @@
+//! Aggregate functions that follow from the stored value and the change alone:
+//!
+//! ```text
+//! count = stored + sum(weight)
+//! sum   = stored + sum(weight * x), or NULL if count(x) is 0      integers and decimals only
+//! max   = max(stored, added), unless the stored value was removed and nothing as great was added
+//! ```
+//!
+//! In that last case the group is stale, and has to be read. Sums wrap as DataFusion's do, so they agree with it
+//! even after an overflow.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray, UInt32Array, make_comparator,
+};
+use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::{SortOptions, cast, concat, take};
+use datafusion::arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, SchemaRef, UInt64Type, i256,
+};
+use datafusion::common::internal_err;
+use datafusion::common::utils::normalize_float_zero;
+use datafusion::error::Result;
+use datafusion::logical_expr::Expr;
+
+use crate::delta::Delta;
+use crate::keys::Groups;
+use crate::lower::{Upkeep, count_of_values, upkeep};
+use crate::scalar::{Compiler, Scalar};
+
+#[derive(Debug)]
+pub struct Running {
+    calls: Vec<Call>,
+}
+
+#[derive(Debug)]
+struct Call {
+    kind: Kind,
+    arg: Scalar,
+    filter: Option<Scalar>,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Count,
+    /// With the position of the call that counts its values.
+    Sum(usize),
+    /// With the side of the others on which the extreme lies.
+    Extreme(Ordering),
+}
+
+/// A row of the change that counts for a call: its argument is not NULL, and it passes the FILTER.
+struct Entry {
+    row: usize,
+    cell: usize,
+    weight: i64,
+}
+
+impl Running {
+    /// `None` unless every call can be kept this way.
+    pub fn compile(exprs: &[Expr], schema: &SchemaRef, compiler: &Compiler) -> Result<Option<Self>> {
+        let mut calls = Vec::new();
+        for expr in exprs {
+            let Expr::AggregateFunction(call) = expr else { return Ok(None) };
+            let kind = match upkeep(expr, schema)? {
+                Upkeep::Count => Some(Kind::Count),
+                Upkeep::Sum => {
+                    let count = count_of_values(expr)?;
+                    exprs.iter().position(|other| *other == count).map(Kind::Sum)
+                }
+                Upkeep::Least => Some(Kind::Extreme(Ordering::Less)),
+                Upkeep::Greatest => Some(Kind::Extreme(Ordering::Greater)),
+                Upkeep::Average | Upkeep::Recompute => None,
+            };
+            let Some(kind) = kind else { return Ok(None) };
+            let filter = call.params.filter.as_ref().map(|filter| compiler.scalar(filter, schema)).transpose()?;
+            calls.push(Call { kind, arg: compiler.scalar(&call.params.args[0], schema)?, filter });
+        }
+        Ok(Some(Self { calls }))
+    }
+
+    pub fn can_go_stale(&self) -> bool {
+        self.calls.iter().any(|call| matches!(call.kind, Kind::Extreme(_)))
+    }
+
+    /// Each call's new value for each cell, and the cells for which those cannot be trusted.
+    pub fn advance(&self, stored: &[ArrayRef], change: &Delta, cells: &Groups) -> Result<(Vec<ArrayRef>, Vec<bool>)> {
+        let (mut values, mut stale) = (stored.to_vec(), vec![false; cells.count()]);
+        let (sums, others): (Vec<_>, Vec<_>) =
+            self.calls.iter().enumerate().partition(|(_, call)| matches!(call.kind, Kind::Sum(_)));
+        for (at, call) in others.into_iter().chain(sums) {
+            let (args, entries) = call.entries(change, cells)?;
+            values[at] = match call.kind {
+                Kind::Count => count(&stored[at], &entries),
+                Kind::Sum(count) => sum(&stored[at], &args, &entries, values[count].as_primitive())?,
+                Kind::Extreme(side) => extreme(&stored[at], &args, &entries, side, &mut stale)?,
+            };
+        }
+        Ok((values, stale))
+    }
+}
+
+impl Call {
+    fn entries(&self, change: &Delta, cells: &Groups) -> Result<(ArrayRef, Vec<Entry>)> {
+        let passes = self.filter.as_ref().map(|filter| filter.test(&change.rows)).transpose()?;
+        let args = self.arg.evaluate(&change.rows)?;
+        let nulls = args.logical_nulls();
+        let counts = |row: &usize| {
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))
+                && passes.as_ref().is_none_or(|passes| passes.is_valid(*row) && passes.value(*row))
+        };
+        let entry = |row| Entry { row, cell: cells.ids[row] as usize, weight: change.weights[row] };
+        let entries = (0..change.len()).filter(counts).map(entry).collect();
+        Ok((args, entries))
+    }
+}
+
+fn count(stored: &ArrayRef, entries: &[Entry]) -> ArrayRef {
+    let mut counts: Vec<_> = stored.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect();
+    entries.iter().for_each(|entry| counts[entry.cell] += entry.weight);
+    Arc::new(Int64Array::from(counts))
+}
+
+fn sum(stored: &ArrayRef, args: &ArrayRef, entries: &[Entry], counts: &Int64Array) -> Result<ArrayRef> {
+    let nulls = counts.values().iter().map(|count| *count > 0).collect();
+    Ok(match stored.data_type() {
+        DataType::Int64 => add::<Int64Type>(stored, args, entries, nulls, |weight| weight),
+        DataType::UInt64 => add::<UInt64Type>(stored, args, entries, nulls, i64::cast_unsigned),
+        DataType::Decimal128(..) => add::<Decimal128Type>(stored, args, entries, nulls, i128::from),
+        DataType::Decimal256(..) => add::<Decimal256Type>(stored, args, entries, nulls, i256::from),
+        other => return internal_err!("a sum of {other} is not exact"),
+    })
+}
+
+fn add<T: ArrowPrimitiveType>(
+    stored: &ArrayRef,
+    args: &ArrayRef,
+    entries: &[Entry],
+    nulls: NullBuffer,
+    factor: impl Fn(i64) -> T::Native,
+) -> ArrayRef {
+    let mut sums: Vec<_> = stored.as_primitive::<T>().iter().map(Option::unwrap_or_default).collect();
+    let args = args.as_primitive::<T>();
+    for entry in entries {
+        sums[entry.cell] = sums[entry.cell].add_wrapping(args.value(entry.row).mul_wrapping(factor(entry.weight)));
+    }
+    Arc::new(PrimitiveArray::<T>::new(sums.into(), Some(nulls)).with_data_type(stored.data_type().clone()))
+}
+
+fn extreme(
+    stored: &ArrayRef,
+    args: &ArrayRef,
+    entries: &[Entry],
+    side: Ordering,
+    stale: &mut [bool],
+) -> Result<ArrayRef> {
+    // Candidates: first the stored value of each cell, then the argument of each row.
+    let (cells, candidates) = (stored.len(), concat(&[stored, &cast(args, stored.data_type())?])?);
+    let comparable = normalize_float_zero(&candidates);
+    let compare = make_comparator(&comparable, &comparable, SortOptions::default())?;
+    let (mut added, mut lost) = (vec![None; cells], vec![false; cells]);
+    for Entry { row, cell, weight } in entries {
+        let at = cells + row;
+        if *weight < 0 {
+            lost[*cell] |= compare(at, *cell) != side.reverse();
+        } else if added[*cell].is_none_or(|best| compare(at, best) == side) {
+            added[*cell] = Some(at);
+        }
+    }
+    let mut winners = Vec::with_capacity(cells);
+    for cell in 0..cells {
+        let winner = added[cell].filter(|best| stored.is_null(cell) || compare(*best, cell) != side.reverse());
+        stale[cell] |= lost[cell] && winner.is_none();
+        winners.push(winner.unwrap_or(cell) as u32);
+    }
+    if candidates.data_type().is_floating() {
+        // Where NaN and the infinities rank is for DataFusion's accumulator to say.
+        let floats = cast(&candidates, &DataType::Float64)?;
+        let odd = |at: usize| floats.is_valid(at) && !floats.as_primitive::<Float64Type>().value(at).is_finite();
+        entries.iter().for_each(|entry| stale[entry.cell] |= odd(entry.cell) || odd(cells + entry.row));
+    }
+    Ok(take(&candidates, &UInt32Array::from(winners), None)?)
+}
