@@ -1,0 +1,38 @@
+//! evenkeel's storage. It knows tables, versions and rows, and nothing of SQL.
+//!
+//! A table is a set of immutable, sorted *segments* and the *masks* that end their rows. Every write is a commit with
+//! one database-wide version, so the changes in (a, b] are the rows added and the rows masked in those versions.
+//! `docs/storage-format.md` describes what is on disk.
+
+mod catalog;
+mod column;
+mod error;
+mod folder;
+mod frame;
+mod lease;
+mod mask;
+mod object;
+mod position;
+mod read;
+mod record;
+mod segment;
+mod sort;
+mod store;
+mod transaction;
+mod upkeep;
+mod write;
+
+pub use catalog::{FORMAT_VERSION, LogEntry};
+pub use column::{Column, ColumnId, system};
+pub use error::{Error, Result};
+pub use frame::Frame;
+pub use lease::Locks;
+pub use object::{Definition, Hold, Name, Object, ObjectId, Progress, Snapshot, Source, TableDef, Truncate, Version};
+pub use position::sequence_positions;
+pub use read::{Change, ChangeKind, Clock, FrameIter, KeySet, Pruner, Table, Task};
+pub use segment::{SegmentInfo, ZoneStats};
+pub use sort::{Order, Sorted, Sorter};
+pub use store::{Config, Horizon, Store};
+pub use transaction::{Commit, Transaction};
+pub use upkeep::{BackupReport, Effort};
+pub use write::{Applied, Counts, Duplicates, Missing, Op, Replacement, Staged, Staging};

@@ -1,0 +1,178 @@
+//! Masks: which rows of a segment have ended, in which commit, and why.
+//!
+//! A commit stores only its own masks. Upkeep merges those of one segment, so a reader unites only a few bitmaps.
+
+use std::sync::{Arc, OnceLock};
+
+use roaring::RoaringBitmap;
+
+use crate::record::Reason;
+use crate::store::{Context, get_or_try_init};
+use crate::{Error, Result, Version};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct End {
+    pub row: u32,
+    pub version: Version,
+    pub ordinal: i64,
+    pub reason: Reason,
+}
+
+#[derive(Debug)]
+pub(crate) struct Mask {
+    /// The id of its blob in the catalog; `None` until it is committed.
+    pub blob: Option<i64>,
+    pub first: Version,
+    pub last: Version,
+    pub count: u32,
+    body: OnceLock<Body>,
+}
+
+#[derive(Debug)]
+struct Body {
+    rows: RoaringBitmap,
+    /// For each row in order: a varint of its version less `first`, one of its ordinal's step, and its reason.
+    ends: Vec<u8>,
+}
+
+impl Mask {
+    pub fn stored(blob: i64, first: Version, last: Version, count: u32) -> Self {
+        Self { blob: Some(blob), first, last, count, body: OnceLock::new() }
+    }
+
+    pub fn new(mut ends: Vec<End>) -> Result<Self> {
+        ends.sort_unstable_by_key(|end| end.row);
+        let mut rows = RoaringBitmap::from_sorted_iter(ends.iter().map(|end| end.row))
+            .map_err(|_| Error::Internal("a row was ended twice".into()))?;
+        rows.optimize();
+        let first = ends.iter().map(|end| end.version).min().unwrap_or(0);
+        let last = ends.iter().map(|end| end.version).max().unwrap_or(0);
+        let (mut encoded, mut previous) = (Vec::with_capacity(ends.len() * 5), 0);
+        for end in &ends {
+            push_varint(end.version - first, &mut encoded);
+            push_varint(end.ordinal - previous, &mut encoded);
+            encoded.push(end.reason.0);
+            previous = end.ordinal;
+        }
+        let body = Body { rows, ends: lz4_flex::compress_prepend_size(&encoded) };
+        Ok(Self { blob: None, first, last, count: ends.len() as u32, body: OnceLock::from(body) })
+    }
+
+    fn body(&self, context: &Context) -> Result<&Body> {
+        get_or_try_init(&self.body, || {
+            let bytes = context.blob(self.blob)?;
+            let mut rest = &bytes[..];
+            let rows = RoaringBitmap::deserialize_from(&mut rest).map_err(|_| unreadable())?;
+            Ok(Body { rows, ends: rest.to_vec() })
+        })
+    }
+
+    pub fn encode(&self, context: &Context) -> Result<Vec<u8>> {
+        let body = self.body(context)?;
+        let mut bytes = Vec::with_capacity(body.rows.serialized_size() + body.ends.len());
+        body.rows.serialize_into(&mut bytes).map_err(|_| unreadable())?;
+        bytes.extend(&body.ends);
+        Ok(bytes)
+    }
+
+    pub fn rows(&self, context: &Context) -> Result<&RoaringBitmap> {
+        Ok(&self.body(context)?.rows)
+    }
+
+    /// In row order.
+    pub fn ends(&self, context: &Context) -> Result<Vec<End>> {
+        let body = self.body(context)?;
+        let encoded = lz4_flex::decompress_size_prepended(&body.ends).map_err(|_| unreadable())?;
+        let (mut bytes, mut ordinal) = (encoded.iter().copied(), 0);
+        let end = |row| {
+            let version = self.first + read_varint(&mut bytes)?;
+            ordinal += read_varint(&mut bytes)?;
+            Some(End { row, version, ordinal, reason: Reason(bytes.next()?) })
+        };
+        body.rows.iter().map(end).collect::<Option<_>>().ok_or_else(unreadable)
+    }
+}
+
+/// All the masks of one segment.
+#[derive(Debug, Default)]
+pub(crate) struct Masks {
+    pub list: Vec<Arc<Mask>>,
+    /// The union of the first so many masks, carried over from before the others were added.
+    checkpoint: Option<(usize, Arc<RoaringBitmap>)>,
+    union: OnceLock<Arc<RoaringBitmap>>,
+}
+
+impl Masks {
+    pub fn adding(&self, masks: impl IntoIterator<Item = Arc<Mask>>) -> Arc<Self> {
+        let checkpoint = self.union.get().map(|union| (self.list.len(), union.clone())).or(self.checkpoint.clone());
+        Arc::new(Self { list: self.list.iter().cloned().chain(masks).collect(), checkpoint, union: OnceLock::new() })
+    }
+
+    pub fn count(&self) -> u64 {
+        self.list.iter().map(|mask| u64::from(mask.count)).sum()
+    }
+
+    pub fn last_version(&self) -> Version {
+        self.list.iter().map(|mask| mask.last).max().unwrap_or(0)
+    }
+
+    pub fn all(&self, context: &Context) -> Result<&Arc<RoaringBitmap>> {
+        get_or_try_init(&self.union, || {
+            let (known, mut union) = self.checkpoint.clone().unwrap_or_default();
+            for mask in &self.list[known..] {
+                *Arc::make_mut(&mut union) |= mask.rows(context)?;
+            }
+            Ok(union)
+        })
+    }
+
+    /// The rows that had ended by `version`.
+    pub fn at(&self, context: &Context, version: Version) -> Result<Arc<RoaringBitmap>> {
+        if self.last_version() <= version {
+            return self.all(context).cloned();
+        }
+        let mut union = RoaringBitmap::new();
+        for mask in self.list.iter().filter(|mask| mask.first <= version) {
+            match mask.last <= version {
+                true => union |= mask.rows(context)?,
+                false => union.extend(mask.ends(context)?.iter().filter(|e| e.version <= version).map(|e| e.row)),
+            }
+        }
+        Ok(Arc::new(union))
+    }
+
+    /// The ends in (`from`, `to`], in row order.
+    pub fn ends(&self, context: &Context, from: Version, to: Version) -> Result<Vec<End>> {
+        let mut ends = Vec::new();
+        for mask in self.list.iter().filter(|mask| mask.last > from && mask.first <= to) {
+            ends.extend(mask.ends(context)?.into_iter().filter(|end| end.version > from && end.version <= to));
+        }
+        ends.sort_by_key(|end| end.row);
+        Ok(ends)
+    }
+}
+
+fn unreadable() -> Error {
+    Error::Corrupt("a mask in the catalog is unreadable".into())
+}
+
+fn push_varint(value: i64, out: &mut Vec<u8>) {
+    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
+fn read_varint(bytes: &mut impl Iterator<Item = u8>) -> Option<i64> {
+    let mut zigzag = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = bytes.next()?;
+        zigzag |= u64::from(byte & 0x7F) << shift;
+        if byte < 0x80 {
+            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+        }
+    }
+    None
+}

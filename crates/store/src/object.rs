@@ -1,0 +1,256 @@
+//! What the catalog holds: objects, their definitions, and a snapshot of them all.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::mask::Masks;
+use crate::segment::{Class, Segment};
+use crate::{Column, ColumnId, Error, Result};
+
+pub type Version = i64;
+/// Random, so that a transaction can name what it creates without asking the catalog.
+pub type ObjectId = i64;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Name {
+    pub schema: String,
+    pub name: String,
+}
+
+impl Name {
+    pub const DEFAULT_SCHEMA: &str = "public";
+
+    pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { schema: schema.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.schema.as_str() {
+            Self::DEFAULT_SCHEMA => f.write_str(&self.name),
+            schema => write!(f, "{schema}.{}", self.name),
+        }
+    }
+}
+
+/// The versioned part of an object: each change to it is kept for as long as the rows of that version are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub name: Name,
+    /// Present if the object holds rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableDef>,
+    /// A version of the whole database that this object keeps readable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Version>,
+    /// What the layer above knows of the object.
+    pub details: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableDef {
+    pub columns: Vec<Column>,
+    /// Dropped columns, with the version that dropped each. Compaction keeps their values for time travel.
+    pub retired: Vec<(Column, Version)>,
+    /// Whether `key` is unique. Otherwise the table is a bag.
+    pub keyed: bool,
+    /// What segments are sorted by, and looked up by.
+    pub key: Vec<ColumnId>,
+    /// If not empty, large files are sorted by these instead, and carry an index on `key`.
+    pub cluster: Vec<ColumnId>,
+    /// In microseconds; `None` is for ever.
+    pub retention: Option<i64>,
+    pub tombstone_retention: Option<i64>,
+    pub epoch: u32,
+    /// Whose positions the table holds in this epoch.
+    pub source: Option<Source>,
+    /// The source's truncates, lowest first. The last is a floor below which no change applies.
+    pub truncates: Vec<Truncate>,
+    /// Whether any change has left values out, to be taken from the one before it.
+    pub inherits: bool,
+    /// The highest position of a key change that inherited values from its old key.
+    pub last_move: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub family: String,
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Truncate {
+    pub position: Vec<u8>,
+    /// When the source committed it, or else when it arrived.
+    pub time: i64,
+}
+
+impl TableDef {
+    pub fn column(&self, id: ColumnId) -> Result<&Column> {
+        let found = self.columns.iter().find(|column| column.id == id);
+        found.ok_or_else(|| Error::Corrupt(format!("a table refers to column {id}, which it lacks")))
+    }
+
+    pub fn columns_of(&self, ids: &[ColumnId]) -> Result<Vec<Column>> {
+        ids.iter().map(|&id| self.column(id).cloned()).collect()
+    }
+
+    pub fn next_column_id(&self) -> ColumnId {
+        self.columns.iter().chain(self.retired.iter().map(|(column, _)| column)).map(|c| c.id).max().unwrap_or(0) + 1
+    }
+
+    /// Whatever is loaded from now on outranks all that the table holds.
+    pub fn start_epoch(&mut self) {
+        self.epoch += 1;
+        self.source = None;
+    }
+
+    pub(crate) fn column_ids(&self) -> Vec<ColumnId> {
+        self.columns.iter().map(|column| column.id).collect()
+    }
+
+    pub(crate) fn value_columns(&self) -> Vec<Column> {
+        self.columns.iter().filter(|column| !self.key.contains(&column.id)).cloned().collect()
+    }
+
+    /// The truncate floor of the present epoch.
+    pub(crate) fn floor(&self) -> &[u8] {
+        let epoch = crate::position::epoch_prefix(self.epoch);
+        let last = self.truncates.last().filter(|last| crate::position::split(&last.position).0 == epoch);
+        last.map_or(&[], |last| &last.position)
+    }
+}
+
+/// The part of an object that moves with its work, and of which only the latest value is kept.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub holds: Vec<Hold>,
+    pub details: serde_json::Value,
+}
+
+/// Keeps the changes of `table` after `version` from expiring.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub table: ObjectId,
+    pub version: Version,
+    /// The hold lapses once a change has waited this many microseconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_lag: Option<i64>,
+}
+
+/// What retention has taken from a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Expired {
+    /// The oldest version that can be read, tags aside.
+    pub floor: Version,
+    /// The latest source time among the commits up to the floor, and whether any of them ended a record.
+    pub source_time: Option<i64>,
+    pub lost_history: bool,
+    /// The highest position among the tombstones that were dropped.
+    pub tombstones: Option<Vec<u8>>,
+}
+
+/// A segment as one table holds it.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub segment: Arc<Segment>,
+    pub masks: Arc<Masks>,
+}
+
+impl Part {
+    pub fn new(segment: Segment) -> Self {
+        Self { segment: Arc::new(segment), masks: Arc::default() }
+    }
+
+    pub fn unmasked(&self) -> u64 {
+        u64::from(self.segment.meta.rows) - self.masks.count()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub id: ObjectId,
+    pub definition: Arc<Definition>,
+    pub progress: Arc<Progress>,
+    pub created: Version,
+    /// Set on a dropped table that a tag still reaches.
+    pub dropped: Option<Version>,
+    /// The last commit that changed the definition.
+    pub defined: Version,
+    /// The last commit that wrote records.
+    pub written: Version,
+    /// The last commit that did anything to the object. Transactions validate this.
+    pub touched: Version,
+    /// The catalog revision that last rearranged segments or masks.
+    pub(crate) layout: i64,
+    pub(crate) expired: Arc<Expired>,
+    pub(crate) parts: Vec<Part>,
+}
+
+impl Object {
+    pub fn name(&self) -> &Name {
+        &self.definition.name
+    }
+
+    pub fn table(&self) -> Result<&TableDef> {
+        self.definition.table.as_ref().ok_or_else(|| Error::Invalid(format!("{} is not a table", self.name())))
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.parts_of(Class::Rows).map(|(_, part)| part.unmasked()).sum()
+    }
+
+    /// The oldest version whose rows are all still stored, whatever the table's retention promises.
+    pub fn floor(&self) -> Version {
+        self.expired.floor
+    }
+
+    pub(crate) fn parts_of(&self, class: Class) -> impl Iterator<Item = (usize, &Part)> {
+        self.parts.iter().enumerate().filter(move |(_, part)| part.segment.meta.class == class)
+    }
+}
+
+/// The whole catalog at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub version: Version,
+    pub committed_at: i64,
+    /// Counts catalog transactions. Compaction takes a revision but no version.
+    pub(crate) revision: i64,
+    pub(crate) objects: BTreeMap<ObjectId, Arc<Object>>,
+}
+
+impl Snapshot {
+    /// Every object that has not been dropped.
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.values().filter(|object| object.dropped.is_none())
+    }
+
+    pub fn dropped(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.values().filter(|object| object.dropped.is_some())
+    }
+
+    pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
+        self.objects.get(&id).filter(|object| object.dropped.is_none())
+    }
+
+    pub fn object(&self, id: ObjectId) -> Result<&Arc<Object>> {
+        self.get(id).ok_or_else(|| Error::Invalid("an object that this statement needs has been dropped".into()))
+    }
+
+    pub fn find(&self, name: &Name) -> Option<&Arc<Object>> {
+        self.objects().find(|object| object.name() == name)
+    }
+
+    /// The versions that tags keep readable.
+    pub fn pins(&self) -> Vec<Version> {
+        self.objects().filter_map(|object| object.definition.pin).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! Positions: bytes that sort as the source's changes do.
+//!
+//! A position is `[0xF0, epoch as four bytes]`, left out in epoch 0, then a phase byte and the source's own tuple.
+//! A row without a position has just its epoch, and so ranks below every positioned change of that epoch.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder};
+use arrow::datatypes::{DataType, Decimal256Type, Float64Type, Int64Type};
+
+use crate::frame::cast;
+use crate::{Error, Result};
+
+const EPOCH: u8 = 0xF0;
+const SEQUENCE: u8 = 0x08;
+/// Phases from here up come from a change log, where one position means one change.
+const FIRST_LOG_PHASE: u8 = 0x10;
+/// Followed by the previous commit's LSN, the change's LSN and, if known, four bytes that name the transaction.
+const POSTGRESQL: u8 = 0x21;
+
+pub(crate) fn epoch_prefix(epoch: u32) -> Vec<u8> {
+    match epoch {
+        0 => Vec::new(),
+        _ => [&[EPOCH][..], &epoch.to_be_bytes()].concat(),
+    }
+}
+
+/// The position's epoch prefix, and the rest.
+pub(crate) fn split(position: &[u8]) -> (&[u8], &[u8]) {
+    position.split_at(if position.first() == Some(&EPOCH) { position.len().min(5) } else { 0 })
+}
+
+pub(crate) fn is_blank(position: &[u8]) -> bool {
+    split(position).1.is_empty()
+}
+
+pub(crate) fn is_from_log(position: &[u8]) -> bool {
+    split(position).1.first().is_some_and(|&phase| phase >= FIRST_LOG_PHASE)
+}
+
+/// The epoch and transaction of a PostgreSQL change, and its LSN.
+fn transaction_and_lsn(position: &[u8]) -> Option<([&[u8]; 2], &[u8])> {
+    let (epoch, tuple) = split(position);
+    (tuple.len() == 21 && tuple[0] == POSTGRESQL).then(|| ([epoch, &tuple[17..]], &tuple[9..17]))
+}
+
+/// Byte order, except within one PostgreSQL transaction. After a restart Debezium sends its changes again with a
+/// higher first number, so there only the LSN counts.
+pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    match (transaction_and_lsn(a), transaction_and_lsn(b)) {
+        (Some((one, a_lsn)), Some((other, b_lsn))) if one == other => a_lsn.cmp(b_lsn),
+        _ => a.cmp(b),
+    }
+}
+
+/// Sorts the changes of one key as [`compare`] orders them, keeping the given order on a tie.
+///
+/// It takes two passes because `compare` is a total order only on well-formed logs.
+pub(crate) fn sort<'a, T>(items: &mut [T], position: impl Fn(&T) -> &'a [u8]) {
+    items.sort_by(|a, b| position(a).cmp(position(b)));
+    let transaction = |item: &T| transaction_and_lsn(position(item)).map(|(transaction, _)| transaction);
+    for run in items.chunk_by_mut(|a, b| transaction(a).is_some() && transaction(a) == transaction(b)) {
+        run.sort_by_key(|item| transaction_and_lsn(position(item)).map(|(_, lsn)| lsn));
+    }
+}
+
+/// The positions of rows whose order is given by their own `columns`. NULL ranks lowest.
+pub fn sequence_positions(columns: &[ArrayRef]) -> Result<ArrayRef> {
+    let encoders = columns.iter().map(encoder).collect::<Result<Vec<_>>>()?;
+    let rows = columns.first().map_or(0, |column| column.len());
+    let (mut positions, mut position) = (BinaryBuilder::with_capacity(rows, rows * 12), Vec::new());
+    for row in 0..rows {
+        position.clear();
+        position.push(SEQUENCE);
+        for (column, encode) in columns.iter().zip(&encoders) {
+            position.push(u8::from(column.is_valid(row)));
+            if column.is_valid(row) {
+                encode(row, &mut position);
+            }
+        }
+        positions.append_value(&position);
+    }
+    Ok(Arc::new(positions.finish()))
+}
+
+type Encoder = Box<dyn Fn(usize, &mut Vec<u8>)>;
+
+fn encoder(column: &ArrayRef) -> Result<Encoder> {
+    Ok(match column.data_type() {
+        DataType::UInt64 | DataType::Decimal128(..) | DataType::Decimal256(..) => {
+            let scale = match column.data_type() {
+                DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => *scale,
+                _ => 0,
+            };
+            let values = cast(column, &DataType::Decimal256(76, scale))?.as_primitive::<Decimal256Type>().clone();
+            Box::new(move |row, out| push_integer(&values.value(row).to_be_bytes(), out))
+        }
+        DataType::Float32 | DataType::Float64 => {
+            let values = cast(column, &DataType::Float64)?.as_primitive::<Float64Type>().clone();
+            Box::new(move |row, out| {
+                let bits = (values.value(row) + 0.0).to_bits();
+                out.extend((if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }).to_be_bytes());
+            })
+        }
+        DataType::Utf8 | DataType::Binary => {
+            let values = cast(column, &DataType::Binary)?.as_binary::<i32>().clone();
+            Box::new(move |row, out| {
+                for &byte in values.value(row) {
+                    out.push(byte);
+                    out.extend((byte == 0).then_some(0xFF));
+                }
+                out.extend([0, 0]);
+            })
+        }
+        other if other.is_nested() || matches!(other, DataType::Interval(_)) => {
+            return Err(Error::Invalid("sequence needs columns that hold numbers, times or text".into()));
+        }
+        _ => {
+            let values = cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
+            Box::new(move |row, out| push_integer(&values.value(row).to_be_bytes(), out))
+        }
+    })
+}
+
+/// A length byte, then the significant bytes: the same for a value whatever the width of its column.
+fn push_integer(big_endian: &[u8], out: &mut Vec<u8>) {
+    let negative = big_endian.first().is_some_and(|byte| byte & 0x80 != 0);
+    let padding = big_endian.iter().take_while(|&&byte| byte == if negative { 0xFF } else { 0 }).count();
+    let length = (big_endian.len() - padding) as u8;
+    out.push(if negative { 0x7F - length } else { 0x80 + length });
+    out.extend(&big_endian[padding..]);
+}

@@ -1,0 +1,277 @@
+//! Finds a sorted set of keys in one segment, decoding as few pages as it can.
+//!
+//! A file is passed over on its summary, then each page on its zone: a page is read only if some key lies between its
+//! first and last rows, and within the bounds of every key column. Only the key columns are decoded.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::UInt64Type;
+
+use crate::segment::{DataFile, Segment, Stat};
+use crate::sort::{Order, group_starts, partition_point, sort_frame};
+use crate::store::Context;
+use crate::system::{self, ROW};
+use crate::{Column, ColumnId, Frame, Result, TableDef, ZoneStats};
+
+/// In a page that the keys' order says nothing of, testing more keys than this costs more than reading the page.
+const MOST_KEYS_TESTED: usize = 2048;
+
+/// Distinct values of some columns, in order.
+#[derive(Clone, Debug)]
+pub struct KeySet {
+    pub(crate) columns: Vec<Column>,
+    pub(crate) keys: Vec<ArrayRef>,
+    len: usize,
+}
+
+/// The keys that a zone can hold.
+struct Candidate {
+    zone: usize,
+    keys: Range<usize>,
+}
+
+/// (key, row) pairs in row order, and how many rows were gone through that the keys' order could not skip.
+#[derive(Default)]
+pub(super) struct Located {
+    pub matches: Vec<(u32, u32)>,
+    pub searched: usize,
+}
+
+impl KeySet {
+    /// The keys are the columns of `frame` that belong to `table`, in any order and with repeats.
+    pub fn new(table: &TableDef, frame: &Frame) -> Result<Self> {
+        let leads = |order: &[ColumnId]| order.first().is_some_and(|&id| frame.get(id).is_some());
+        let order = if leads(&table.key) || !leads(&table.cluster) { &table.key } else { &table.cluster };
+        let mut columns: Vec<Column> = table.columns.iter().filter(|c| frame.get(c.id).is_some()).cloned().collect();
+        columns.sort_by_key(|column| order.iter().position(|&id| id == column.id).unwrap_or(usize::MAX));
+        let ids: Vec<ColumnId> = columns.iter().map(|column| column.id).collect();
+        let sorted = sort_frame(frame.clone().retain(|id, _| ids.contains(&id)).conform(&columns)?, &ids)?;
+        let starts = group_starts(&sorted.arrays(&ids)?, sorted.len())?;
+        Self::of_groups(columns, &sorted, &starts)
+    }
+
+    /// One key for each group of `sorted`.
+    pub(crate) fn of_groups(columns: Vec<Column>, sorted: &Frame, starts: &[u32]) -> Result<Self> {
+        let (ids, len) = (columns.iter().map(|column| column.id).collect::<Vec<_>>(), starts.len() - 1);
+        let keys = sorted.clone().retain(|id, _| ids.contains(&id));
+        let keys = if len == sorted.len() { keys } else { keys.take(starts[..len].to_vec())? };
+        Ok(Self { columns, keys: keys.arrays(&ids)?, len })
+    }
+
+    pub(crate) fn frame(&self) -> Frame {
+        self.columns
+            .iter()
+            .zip(&self.keys)
+            .fold(Frame::new(self.len), |frame, (c, keys)| frame.with(c.id, keys.clone()))
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many of the leading key columns are also the leading columns of `sorted_by`.
+    fn prefix(&self, sorted_by: &[ColumnId]) -> usize {
+        self.columns.iter().zip(sorted_by).take_while(|(column, id)| column.id == **id).count()
+    }
+
+    pub(super) fn locate(&self, context: &Context, table: &TableDef, segment: &Arc<Segment>) -> Result<Located> {
+        let mut located = Located::default();
+        let Some((file, prefix)) = self.source(table, segment) else {
+            let rows = segment.read(context, &self.columns, &segment.all_rows())?;
+            let order = self.order_against(&rows)?;
+            self.search(&order, self.prefix(&segment.meta.sorted_by), 0..self.len, 0..rows.len(), 0, &mut located);
+            return Ok(located);
+        };
+        let candidates = self.pages(context, segment, file, prefix)?;
+        if candidates.is_empty() {
+            return Ok(located);
+        }
+        let zones = file.zones(context)?;
+        let is_index = segment.index().is_some_and(|index| std::ptr::eq(index, file));
+        // A batch at a time, so that the decoded keys are still in the cache when they are searched.
+        for batch in candidates.chunks(64) {
+            let ranges = zones.ranges(batch.iter().map(|candidate| candidate.zone));
+            let rows = match is_index {
+                true => self.read_index(context, file, &ranges)?,
+                false => segment.read(context, &self.columns, &ranges)?,
+            };
+            let (order, mut offset) = (self.order_against(&rows)?, 0);
+            for Candidate { zone, keys } in batch {
+                let (in_file, found) = (zones.rows_of(*zone), located.matches.len());
+                let base = if is_index { offset as u32 } else { in_file.start };
+                self.search(&order, prefix, keys.clone(), offset..offset + in_file.len(), base, &mut located);
+                if is_index {
+                    let places = rows.ints(ROW)?;
+                    located.matches[found..].iter_mut().for_each(|(_, row)| *row = places[*row as usize] as u32);
+                }
+                offset += in_file.len();
+            }
+        }
+        if is_index {
+            located.matches.sort_unstable_by_key(|(_, row)| *row);
+        }
+        Ok(located)
+    }
+
+    /// How many rows `locate` would decode.
+    pub(super) fn cost(&self, context: &Context, table: &TableDef, segment: &Segment) -> Result<usize> {
+        let Some((file, prefix)) = self.source(table, segment) else { return Ok(0) };
+        let pages = self.pages(context, segment, file, prefix)?;
+        pages.iter().map(|page| Ok(file.zones(context)?.rows_of(page.zone).len())).sum()
+    }
+
+    /// The file or its index, whichever is sorted more like the keys, and by how many of their columns.
+    fn source<'a>(&self, table: &TableDef, segment: &'a Segment) -> Option<(&'a DataFile, usize)> {
+        let (in_file, in_index) = (self.prefix(&segment.meta.sorted_by), self.prefix(&table.key));
+        match segment.index() {
+            Some(index) if in_index > in_file && self.columns.iter().all(|c| table.key.contains(&c.id)) => {
+                Some((index, in_index))
+            }
+            _ => Some((segment.file()?, in_file)),
+        }
+    }
+
+    fn read_index(&self, context: &Context, index: &DataFile, ranges: &[Range<u32>]) -> Result<Frame> {
+        let columns = [&self.columns[..], &[system::column(ROW)]].concat();
+        Frame::concat(&index.read(context, &columns, ranges, usize::MAX)?.collect::<Result<Vec<_>>>()?)?
+            .conform(&columns)
+    }
+
+    fn order_against(&self, rows: &Frame) -> Result<Order> {
+        Order::new(&self.keys, &self.columns.iter().map(|column| rows.values(column)).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn pages(&self, context: &Context, segment: &Segment, file: &DataFile, prefix: usize) -> Result<Vec<Candidate>> {
+        let Some(summary) = segment.summary(context)? else { return Ok(Vec::new()) };
+        let in_file =
+            self.candidates(summary, self.prefix(&segment.meta.sorted_by), 0..self.len, usize::MAX, &|_| true)?;
+        let Some(Candidate { keys, .. }) = in_file.into_iter().next() else { return Ok(Vec::new()) };
+        let filter = if prefix > 0 { file.filter(context, &self.keys[0])? } else { None };
+        let admits = |key| filter.as_ref().is_none_or(|filter| filter(key));
+        self.candidates(file.zones(context)?, prefix, keys, MOST_KEYS_TESTED, &admits)
+    }
+
+    fn candidates(
+        &self,
+        zones: &ZoneStats,
+        prefix: usize,
+        within: Range<usize>,
+        most_tested: usize,
+        admits: &dyn Fn(usize) -> bool,
+    ) -> Result<Vec<Candidate>> {
+        let fence = |stat| -> Result<Option<Order>> {
+            let rows: Option<Vec<_>> = self.columns[..prefix].iter().map(|column| zones.get(stat, column)).collect();
+            rows.filter(|_| prefix > 0).map(|rows| Order::new(&self.keys[..prefix], &rows)).transpose()
+        };
+        let fences = fence(Stat::First)?.zip(fence(Stat::Last)?);
+        let bounds = self.columns.iter().zip(&self.keys).map(|(column, keys)| Bounds::new(zones, column, keys));
+        let bounds = bounds.collect::<Result<Vec<_>>>()?;
+        let (mut candidates, mut start) = (Vec::new(), within.start);
+        for zone in 0..zones.zones() {
+            let keys = match (&fences, bounds.first()) {
+                (Some((first, last)), _) => {
+                    start = partition_point(start..within.end, |key| first.cmp(key, zone).is_lt());
+                    start..partition_point(start..within.end, |key| last.cmp(key, zone).is_le())
+                }
+                (None, Some(Some(bounds))) => bounds.range(zone, within.clone()),
+                _ => within.clone(),
+            };
+            let fits = |key| bounds.iter().flatten().all(|bounds| bounds.admit(key, zone)) && admits(key);
+            if keys.len() > most_tested || keys.clone().any(fits) {
+                candidates.push(Candidate { zone, keys });
+            }
+        }
+        Ok(candidates)
+    }
+
+    /// Matches `keys` with `rows`, the first of which is row `base` of its segment.
+    fn search(
+        &self,
+        order: &Order,
+        prefix: usize,
+        keys: Range<usize>,
+        rows: Range<usize>,
+        base: u32,
+        out: &mut Located,
+    ) {
+        let pair = |key: usize, row: usize| (key as u32, base + (row - rows.start) as u32);
+        let (mut key, mut row) = (keys.start, rows.start);
+        if prefix < self.columns.len() {
+            let found = out.matches.len();
+            for row in rows.clone() {
+                // Neighbours tend to share a key, or to lie between the same two.
+                if key > keys.start && order.cmp(key - 1, row).is_ge() {
+                    key = keys.start;
+                }
+                key = partition_point(key..keys.end, |key| order.cmp(key, row).is_lt());
+                out.matches.extend((key < keys.end && order.cmp(key, row).is_eq()).then(|| pair(key, row)));
+            }
+            out.searched += rows.len() - (out.matches.len() - found);
+            return;
+        }
+        while key < keys.end && row < rows.end {
+            match order.cmp(key, row) {
+                Ordering::Less => key = partition_point(key + 1..keys.end, |key| order.cmp(key, row).is_lt()),
+                Ordering::Greater => row = partition_point(row + 1..rows.end, |row| order.cmp(key, row).is_gt()),
+                Ordering::Equal => {
+                    let run = 1 + order.equal_run(key + 1, row + 1, (keys.end - key).min(rows.end - row) - 1);
+                    out.matches.extend((0..run).map(|step| pair(key + step, row + step)));
+                    // The last key stays, since the next row may have it too.
+                    (key, row) = (key + run - 1, row + run);
+                }
+            }
+        }
+    }
+}
+
+/// One key column against the lowest and highest values of each zone.
+struct Bounds {
+    keys: ArrayRef,
+    low: Order,
+    high: (ArrayRef, Order),
+    nulls: ArrayRef,
+}
+
+impl Bounds {
+    fn new(zones: &ZoneStats, column: &Column, keys: &ArrayRef) -> Result<Option<Self>> {
+        let (Some(low), Some(high), Some(nulls)) = (zones.min(column), zones.max(column), zones.null_counts(column))
+        else {
+            return Ok(None);
+        };
+        let against =
+            |bound: ArrayRef| Order::new(std::slice::from_ref(keys), std::slice::from_ref(&bound)).map(|o| (bound, o));
+        Ok(Some(Self { keys: keys.clone(), low: against(low)?.1, high: against(high)?, nulls }))
+    }
+
+    fn has_nulls(&self, zone: usize) -> bool {
+        self.nulls.as_primitive::<UInt64Type>().value(zone) > 0
+    }
+
+    fn is_below(&self, key: usize, zone: usize) -> bool {
+        self.low.cmp(key, zone).is_lt()
+    }
+
+    fn is_above(&self, key: usize, zone: usize) -> bool {
+        self.high.1.cmp(key, zone).is_gt() && self.high.0.is_valid(zone)
+    }
+
+    fn admit(&self, key: usize, zone: usize) -> bool {
+        match self.keys.is_null(key) {
+            true => self.has_nulls(zone),
+            false => !self.is_below(key, zone) && !self.is_above(key, zone),
+        }
+    }
+
+    /// The keys that can be in the zone, given that they are sorted by this column first.
+    fn range(&self, zone: usize, within: Range<usize>) -> Range<usize> {
+        let start = partition_point(within.clone(), |key| !self.has_nulls(zone) && self.is_below(key, zone));
+        start..partition_point(start..within.end, |key| !self.is_above(key, zone))
+    }
+}

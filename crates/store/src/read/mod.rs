@@ -1,0 +1,138 @@
+//! Reading a table: by scan, by key, as changes, and as history.
+
+mod changes;
+mod feed;
+mod history;
+mod locate;
+mod lookup;
+mod records;
+mod scan;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use self::changes::Change;
+pub use self::feed::ChangeKind;
+pub use self::history::Clock;
+pub use self::locate::KeySet;
+pub(crate) use self::lookup::{Address, Hit};
+pub use self::scan::{Pruner, Task};
+use crate::lease::Pin;
+use crate::object::Part;
+use crate::segment::{Class, SegmentInfo};
+use crate::store::Context;
+use crate::{Error, Frame, Object, Result, TableDef, Version};
+
+pub type FrameIter = Box<dyn Iterator<Item = Result<Frame>> + Send>;
+
+/// One table at one version. Its files stay for as long as it lives.
+#[derive(Clone)]
+pub struct Table {
+    pub(crate) context: Arc<Context>,
+    _pin: Arc<Pin>,
+    pub(crate) object: Arc<Object>,
+    pub(crate) def: Arc<TableDef>,
+    pub(crate) version: Version,
+    /// The version and commit time of what is not committed yet.
+    pub(crate) provisional: (Version, i64),
+    rows_read: Arc<AtomicU64>,
+}
+
+impl std::fmt::Debug for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} at version {}", self.object.name(), self.version)
+    }
+}
+
+impl Table {
+    pub(crate) fn new(
+        context: Arc<Context>,
+        pin: Arc<Pin>,
+        object: Arc<Object>,
+        provisional: (Version, i64),
+    ) -> Result<Self> {
+        let def = Arc::new(object.table()?.clone());
+        Ok(Self { context, _pin: pin, object, def, version: provisional.0, provisional, rows_read: Arc::default() })
+    }
+
+    pub fn def(&self) -> &TableDef {
+        &self.def
+    }
+
+    pub fn object(&self) -> &Arc<Object> {
+        &self.object
+    }
+
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The rows of `version`, in today's columns. The caller checks that the version is retained.
+    pub fn at(&self, version: Version) -> Self {
+        Self { version, ..self.clone() }
+    }
+
+    /// The rows of `version`, in the columns that the table had then.
+    pub fn as_it_was(&self, version: Version) -> Result<Self> {
+        if version >= self.object.defined {
+            return Ok(self.at(version));
+        }
+        let def = self.context.catalog.definition_at(self.object.id, version)?.and_then(|definition| definition.table);
+        let def =
+            def.ok_or_else(|| Error::Invalid(format!("{} did not exist at version {version}", self.object.name())))?;
+        Ok(Self { def: Arc::new(def), ..self.at(version) })
+    }
+
+    /// Adds the rows that are read from now on to `counter`.
+    pub fn metered(self, counter: &Arc<AtomicU64>) -> Self {
+        Self { rows_read: counter.clone(), ..self }
+    }
+
+    fn count_read(&self, rows: usize) {
+        self.rows_read.fetch_add(rows as u64, Ordering::Relaxed);
+    }
+
+    /// Whether nothing has been written since this version.
+    pub fn is_current(&self) -> bool {
+        self.version >= self.object.written
+    }
+
+    /// The segments that can hold rows of this version.
+    fn row_parts(&self) -> impl Iterator<Item = (usize, &Part)> {
+        self.object.parts.iter().enumerate().filter(|(_, part)| {
+            let meta = &part.segment.meta;
+            meta.versions.0 <= self.version
+                && (meta.class == Class::Rows || (meta.class == Class::History && meta.ends.1 > self.version))
+        })
+    }
+
+    pub fn segments(&self) -> Vec<SegmentInfo> {
+        let info = |part: &Part| {
+            let meta = &part.segment.meta;
+            SegmentInfo {
+                class: match meta.class {
+                    Class::Rows => "rows",
+                    Class::Tombstones => "tombstones",
+                    Class::History => "history",
+                },
+                file: meta.file.as_ref().map(|file| format!("data/{}", file.name)),
+                rows: meta.rows.into(),
+                masked: part.masks.count(),
+                bytes: if meta.file.is_some() { meta.files().map(|file| file.size).sum() } else { meta.bytes },
+                versions: meta.versions,
+            }
+        };
+        self.object.parts.iter().map(info).collect()
+    }
+
+    /// The commit time of each of `versions`, all of which wrote to this table.
+    fn commit_times(&self, versions: &[Version]) -> Result<Vec<i64>> {
+        let mut distinct = versions.to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
+        distinct.retain(|&version| version < self.provisional.0);
+        let times = self.context.catalog.times(self.object.id, &distinct)?;
+        let time = |version| distinct.binary_search(version).ok().and_then(|at| times.get(at).copied().flatten());
+        Ok(versions.iter().map(|version| time(version).unwrap_or(self.provisional.1)).collect())
+    }
+}

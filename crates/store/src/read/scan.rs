@@ -1,0 +1,130 @@
+//! Scans. A row is there unless it is masked, so a scan never merges or sorts.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use roaring::RoaringBitmap;
+
+use super::{Address, FrameIter, Table};
+use crate::object::Part;
+use crate::record::Kind;
+use crate::segment::Class;
+use crate::system::{self, *};
+use crate::{Column, Frame, Result, ZoneStats};
+
+const BATCH_ROWS: usize = 8192;
+const PAGES_PER_TASK: usize = 64;
+
+/// Says for each zone whether it can hold a wanted row, or `None` if it cannot tell.
+pub type Pruner<'a> = &'a dyn Fn(&ZoneStats) -> Option<Vec<bool>>;
+
+/// A piece of a read, which does no work until it is opened.
+#[derive(Clone)]
+pub struct Task {
+    /// About how many rows it has to go through.
+    pub rows: usize,
+    open: Arc<dyn Fn() -> Result<FrameIter> + Send + Sync>,
+}
+
+impl Task {
+    pub fn new(rows: usize, open: impl Fn() -> Result<FrameIter> + Send + Sync + 'static) -> Self {
+        Self { rows, open: Arc::new(open) }
+    }
+
+    /// A task that makes one frame.
+    pub fn once(rows: usize, read: impl Fn() -> Result<Frame> + Send + Sync + 'static) -> Self {
+        Self::new(rows, move || Ok(Box::new(std::iter::once(read()))))
+    }
+
+    /// The frames of `tasks`, one task after the other, without the empty ones.
+    pub fn run(tasks: Vec<Task>) -> FrameIter {
+        let frames =
+            tasks.into_iter().flat_map(|task| (task.open)().unwrap_or_else(|e| Box::new(std::iter::once(Err(e)))));
+        Box::new(frames.filter(|frame| !frame.as_ref().is_ok_and(Frame::is_empty)))
+    }
+}
+
+impl Table {
+    /// Tasks that together yield every row, apart from those in zones that `prune` rules out.
+    pub fn scan(&self, columns: &[Column], prune: Option<Pruner>) -> Result<Vec<Task>> {
+        let task_rows = (self.context.config.page_rows * PAGES_PER_TASK) as u32;
+        let mut tasks = Vec::new();
+        for (index, part) in self.row_parts() {
+            if part.unmasked() == 0 && part.masks.last_version() <= self.version {
+                continue;
+            }
+            let ranges = self.pruned(part, prune)?;
+            for start in (0..part.segment.meta.rows).step_by(task_rows as usize) {
+                let clipped = ranges.iter().map(|range| range.start.max(start)..range.end.min(start + task_rows));
+                let clipped: Vec<_> = clipped.filter(|range| !range.is_empty()).collect();
+                let (rows, table, columns) = (clipped.iter().map(|r| r.len()).sum(), self.clone(), columns.to_vec());
+                tasks.extend((rows > 0).then(|| Task::new(rows, move || table.scan_part(index, &columns, &clipped))));
+            }
+        }
+        Ok(tasks)
+    }
+
+    pub(super) fn pruned(&self, part: &Part, prune: Option<Pruner>) -> Result<Vec<Range<u32>>> {
+        let (segment, context) = (&part.segment, &self.context);
+        let (Some(prune), Some(file)) = (prune, segment.file()) else { return Ok(segment.all_rows()) };
+        if segment.summary(context)?.and_then(prune).is_some_and(|kept| !kept.contains(&true)) {
+            return Ok(Vec::new());
+        }
+        let zones = file.zones(context)?;
+        Ok(match prune(zones) {
+            Some(kept) => zones.ranges((0..kept.len()).filter(|&zone| kept[zone])),
+            None => segment.all_rows(),
+        })
+    }
+
+    fn scan_part(&self, index: usize, columns: &[Column], ranges: &[Range<u32>]) -> Result<FrameIter> {
+        let part = &self.object.parts[index];
+        let absent = self.absent(part, ranges, Class::Rows)?;
+        let total: usize = ranges.iter().map(ExactSizeIterator::len).sum();
+        let mut present = BooleanBufferBuilder::new(total);
+        for range in ranges {
+            let offset = present.len();
+            present.append_n(range.len(), true);
+            absent.range(range.clone()).for_each(|row| present.set_bit(offset + (row - range.start) as usize, false));
+        }
+        let present = present.finish();
+        let count = present.count_set_bits();
+        self.count_read(count);
+        if count == 0 {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let wants_address = columns.iter().any(|column| column.id == ADDRESS);
+        let mut addresses = Vec::from(ranges).into_iter().flatten().map(move |row| Address::new(index, row).0);
+        let mut offset = 0;
+        Ok(Box::new(part.segment.batches(&self.context, columns, ranges, BATCH_ROWS)?.map(move |frame| {
+            let mut frame = frame?;
+            if wants_address {
+                frame.set_ints(ADDRESS, addresses.by_ref().take(frame.len()).collect::<Vec<_>>());
+            }
+            offset += frame.len();
+            match count == total {
+                true => Ok(frame),
+                false => frame.filter(&BooleanArray::new(present.slice(offset - frame.len(), frame.len()), None)),
+            }
+        })))
+    }
+
+    /// At least those rows of `ranges` that were not current records of `class` at this version.
+    pub(crate) fn absent(&self, part: &Part, ranges: &[Range<u32>], class: Class) -> Result<Arc<RoaringBitmap>> {
+        let meta = &part.segment.meta;
+        let mut absent = part.masks.at(&self.context, self.version)?;
+        if meta.class == Class::History || meta.versions.1 > self.version {
+            let frame = part.segment.read(&self.context, &system::columns(&[VERSION, END_VERSION, KIND]), ranges)?;
+            let (versions, ends, kinds) = (frame.ints(VERSION)?, frame.optional_ints(END_VERSION), frame.codes(KIND));
+            let is_absent = |at: usize| {
+                versions[at] > self.version
+                    || ends(at).is_some_and(|end| end <= self.version)
+                    || Kind(kinds(at)).is_tombstone() != (class == Class::Tombstones)
+            };
+            let rows = ranges.iter().cloned().flatten().enumerate();
+            Arc::make_mut(&mut absent).extend(rows.filter(|(at, _)| is_absent(*at)).map(|(_, row)| row));
+        }
+        Ok(absent)
+    }
+}

@@ -1,0 +1,329 @@
+//! Reads a data file: only the pages that are asked for, and none of them unchecked.
+//!
+//! Between its pages and Parquet's footer a file has three sections of our own: a directory, the zone statistics and a
+//! checksum for each block of what precedes them. The catalog holds the checksum of everything from there on.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayData, ArrayRef, make_array};
+use arrow::datatypes::{DataType, Field};
+use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
+};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
+use parquet::file::reader::{ChunkReader, Length};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::encode::parquet_schema;
+use super::{ZoneStats, bloom};
+use crate::folder::Folder;
+use crate::sort::partition_point;
+use crate::store::{Context, get_or_try_init};
+use crate::{Column, ColumnId, Error, Frame, FrameIter, Result};
+
+pub(super) const BLOCK_BYTES: u64 = 4096;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FileRef {
+    pub name: String,
+    pub size: u64,
+    /// Where our own sections start.
+    pub trailer: u64,
+    pub checksum: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Directory {
+    pub columns: Vec<Column>,
+    pub required: Vec<bool>,
+    pub sorted_by: Vec<ColumnId>,
+    pub zone_rows: u32,
+    /// The bytes of the Bloom filter over the first sort column; empty if there is none.
+    pub filter: Range<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct DataFile {
+    pub reference: FileRef,
+    opened: OnceLock<Opened>,
+    /// Set on a file that this process wrote, which it deletes again unless a commit takes it.
+    staged_in: Option<Arc<Folder>>,
+    committed: AtomicBool,
+}
+
+#[derive(Debug)]
+struct Opened {
+    directory: Directory,
+    zones: ZoneStats,
+    checksums: Bytes,
+    metadata: ArrowReaderMetadata,
+    /// The same, for reading text as string views.
+    with_views: OnceLock<ArrowReaderMetadata>,
+    filter: OnceLock<Bytes>,
+}
+
+pub(super) fn block_checksum(block: &[u8]) -> [u8; 4] {
+    (xxh3_64(block) as u32).to_le_bytes()
+}
+
+impl DataFile {
+    pub fn new(reference: FileRef) -> Self {
+        Self { reference, opened: OnceLock::new(), staged_in: None, committed: AtomicBool::new(true) }
+    }
+
+    pub(super) fn staged(reference: FileRef, folder: Arc<Folder>) -> Self {
+        Self { reference, opened: OnceLock::new(), staged_in: Some(folder), committed: AtomicBool::new(false) }
+    }
+
+    /// Leaves the file on disk when this is dropped.
+    pub fn keep(&self) {
+        self.committed.store(true, Ordering::Relaxed);
+    }
+
+    fn damaged(&self, context: &Context) -> Error {
+        Error::Corrupt(format!("{} does not match its checksum", context.folder.data(&self.reference.name).display()))
+    }
+
+    fn open(&self, context: &Context) -> Result<&Opened> {
+        get_or_try_init(&self.opened, || {
+            let FileRef { name, size, trailer, checksum } = &self.reference;
+            let tail = context.folder.read(name, std::slice::from_ref(&(*trailer..*size)))?.remove(0);
+            if format!("{:016x}", xxh3_64(&tail)) != *checksum {
+                return Err(self.damaged(context));
+            }
+            let mut rest = tail.clone();
+            let [directory, zones, checksums] = [(); 3].map(|()| {
+                let length = rest.get_u64_le() as usize;
+                rest.split_to(length.next_multiple_of(8)).split_to(length)
+            });
+            let directory: Directory = serde_json::from_slice(&directory)?;
+            let metadata = ParquetMetaDataReader::new()
+                .with_column_index_policy(PageIndexPolicy::Skip)
+                .with_offset_index_policy(PageIndexPolicy::Required)
+                .parse_and_finish(&Fetched { size: *size, pieces: vec![(*trailer, tail)] })?;
+            let zones = ZoneStats::decode(zones, metadata.file_metadata().num_rows() as u32, directory.zone_rows)?;
+            let schema = Arc::new(parquet_schema(&directory.columns, &directory.required));
+            let metadata =
+                ArrowReaderMetadata::try_new(metadata.into(), ArrowReaderOptions::new().with_schema(schema))?;
+            Ok(Opened { directory, zones, checksums, metadata, with_views: OnceLock::new(), filter: OnceLock::new() })
+        })
+    }
+
+    pub fn zones(&self, context: &Context) -> Result<&ZoneStats> {
+        Ok(&self.open(context)?.zones)
+    }
+
+    /// Tells, for a row of `values`, whether the file's first sort column may hold it. `None` without a filter.
+    pub fn filter<'a>(
+        &'a self,
+        context: &Context,
+        values: &'a ArrayRef,
+    ) -> Result<Option<impl Fn(usize) -> bool + 'a>> {
+        let opened = self.open(context)?;
+        let range = &opened.directory.filter;
+        let Some(hash) = bloom::hashes(values).filter(|_| !range.is_empty()) else { return Ok(None) };
+        let filter = get_or_try_init(&opened.filter, || {
+            Ok(self.fetch(context, vec![range.clone()])?.get_bytes(range.start, (range.end - range.start) as usize)?)
+        })?;
+        Ok(Some(move |row| bloom::may_contain(filter, hash(row))))
+    }
+
+    /// Reads the whole file afresh against its checksums.
+    pub fn verify(&self, context: &Context) -> Result<()> {
+        let everything = 0..self.reference.trailer;
+        Self::new(self.reference.clone()).fetch(context, vec![everything]).map(drop)
+    }
+
+    fn fetch(&self, context: &Context, mut ranges: Vec<Range<u64>>) -> Result<Fetched> {
+        let checksums = &self.open(context)?.checksums;
+        ranges.sort_unstable_by_key(|range| range.start);
+        let mut blocks: Vec<Range<u64>> = Vec::new();
+        for range in ranges {
+            let start = range.start / BLOCK_BYTES * BLOCK_BYTES;
+            let end = range.end.next_multiple_of(BLOCK_BYTES).min(self.reference.trailer);
+            match blocks.last_mut() {
+                Some(last) if start <= last.end + BLOCK_BYTES => last.end = last.end.max(end),
+                _ => blocks.push(start..end),
+            }
+        }
+        let bytes = context.folder.read(&self.reference.name, &blocks)?;
+        let pieces: Vec<(u64, Bytes)> = blocks.iter().map(|range| range.start).zip(bytes).collect();
+        for (start, bytes) in &pieces {
+            let expected = checksums[(start / BLOCK_BYTES * 4) as usize..].chunks(4);
+            if !bytes.chunks(BLOCK_BYTES as usize).zip(expected).all(|(block, sum)| block_checksum(block) == sum) {
+                return Err(self.damaged(context));
+            }
+        }
+        Ok(Fetched { size: self.reference.size, pieces })
+    }
+
+    /// Reads those of `columns` that the file has, in their stored types or as string views.
+    pub fn read(
+        &self,
+        context: &Context,
+        columns: &[Column],
+        ranges: &[Range<u32>],
+        batch_rows: usize,
+    ) -> Result<FrameIter> {
+        let opened = self.open(context)?;
+        let is_wanted = |(_, stored): &(usize, &Column)| columns.iter().any(|column| column.id == stored.id);
+        let (roots, stored): (Vec<usize>, Vec<&Column>) =
+            opened.directory.columns.iter().enumerate().filter(is_wanted).unzip();
+        let total: usize = ranges.iter().map(ExactSizeIterator::len).sum();
+        if roots.is_empty() || total == 0 {
+            let lengths = (0..total).step_by(batch_rows).map(move |start| batch_rows.min(total - start));
+            return Ok(Box::new(lengths.map(|length| Ok(Frame::new(length)))));
+        }
+        let as_views = columns.iter().any(|column| column.data_type == DataType::Utf8View);
+        let metadata = if as_views { opened.with_views()? } else { &opened.metadata };
+        let projection = ProjectionMask::roots(metadata.parquet_schema(), roots);
+        let (groups, selection, pages) = opened.plan(&projection, ranges)?;
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(self.fetch(context, pages)?, metadata.clone())
+            .with_projection(projection)
+            .with_row_groups(groups)
+            .with_row_selection(selection)
+            .with_row_selection_policy(RowSelectionPolicy::Selectors)
+            .with_batch_size(batch_rows.min(total))
+            .build()?;
+        let stored: Vec<(ColumnId, DataType)> = stored.iter().map(|c| (c.id, c.data_type.clone())).collect();
+        Ok(Box::new(reader.map(move |batch| {
+            let batch = batch?;
+            stored.iter().zip(batch.columns()).try_fold(Frame::new(batch.num_rows()), |frame, ((id, of), array)| {
+                Ok(frame.with(*id, if array.data_type().is_string() { array.clone() } else { retype(array, of)? }))
+            })
+        })))
+    }
+}
+
+impl Opened {
+    fn with_views(&self) -> Result<&ArrowReaderMetadata> {
+        get_or_try_init(&self.with_views, || {
+            let mut columns = self.directory.columns.clone();
+            columns.iter_mut().filter(|c| c.data_type == DataType::Utf8).for_each(|c| c.data_type = DataType::Utf8View);
+            let options =
+                ArrowReaderOptions::new().with_schema(parquet_schema(&columns, &self.directory.required).into());
+            Ok(ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?)
+        })
+    }
+
+    /// The row groups that hold `ranges`, the selection within them, and the bytes of the pages that it needs.
+    fn plan(
+        &self,
+        projection: &ProjectionMask,
+        ranges: &[Range<u32>],
+    ) -> Result<(Vec<usize>, RowSelection, Vec<Range<u64>>)> {
+        let metadata = self.metadata.metadata();
+        let index = metadata.offset_index().ok_or_else(|| Error::Corrupt("a file lacks its page index".into()))?;
+        let (mut groups, mut selected, mut pages) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut group_start, mut rows_before) = (0, 0);
+        for (number, group) in metadata.row_groups().iter().enumerate() {
+            let (start, end) = (group_start, group_start + group.num_rows() as u32);
+            group_start = end;
+            let overlapping = ranges[ranges.partition_point(|r| r.end <= start)..].iter().take_while(|r| r.start < end);
+            let within: Vec<_> =
+                overlapping.map(|r| (r.start.max(start) - start) as usize..(r.end.min(end) - start) as usize).collect();
+            if within.is_empty() {
+                continue;
+            }
+            for leaf in (0..group.num_columns()).filter(|&leaf| projection.leaf_included(leaf)) {
+                let locations = index[number][leaf].page_locations();
+                let chunk_start = group.column(leaf).byte_range().0;
+                let dictionary = locations.first().map(|first| chunk_start..first.offset as u64);
+                pages.extend(dictionary.filter(|bytes| !bytes.is_empty()));
+                let mut next = 0;
+                for rows in &within {
+                    let starts_by = |row: usize| move |page: usize| locations[page].first_row_index as usize <= row;
+                    let first =
+                        partition_point(next..locations.len(), starts_by(rows.start)).saturating_sub(1).max(next);
+                    next = partition_point(next..locations.len(), starts_by(rows.end - 1));
+                    let bytes =
+                        locations[first..next].iter().map(|at| (at.offset as u64, at.compressed_page_size as u64));
+                    pages.extend(bytes.map(|(offset, length)| offset..offset + length));
+                }
+            }
+            selected.extend(within.into_iter().map(|rows| rows_before + rows.start..rows_before + rows.end));
+            rows_before += (end - start) as usize;
+            groups.push(number);
+        }
+        Ok((groups, RowSelection::from_consecutive_ranges(selected.into_iter(), rows_before), pages))
+    }
+}
+
+impl Drop for DataFile {
+    fn drop(&mut self) {
+        if let Some(folder) = self.staged_in.as_ref().filter(|_| !self.committed.load(Ordering::Relaxed)) {
+            // VACUUM finds the file later if this fails.
+            let _ = folder.delete(&self.reference.name);
+        }
+    }
+}
+
+/// The parts of a file that were fetched, by ascending offset.
+struct Fetched {
+    size: u64,
+    pieces: Vec<(u64, Bytes)>,
+}
+
+impl Fetched {
+    fn from(&self, start: u64, least: usize) -> parquet::errors::Result<Bytes> {
+        let piece = self.pieces[..self.pieces.partition_point(|(offset, _)| *offset <= start)].last();
+        let piece = piece.map(|(offset, bytes)| ((start - offset) as usize, bytes));
+        let (skip, bytes) = piece
+            .filter(|(skip, bytes)| skip + least <= bytes.len())
+            .ok_or_else(|| ParquetError::General(format!("the bytes at {start} were not fetched")))?;
+        Ok(bytes.slice(skip..))
+    }
+}
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(self.from(start, 0)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        Ok(self.from(start, length)?.split_to(length))
+    }
+}
+
+/// Parquet's own intervals stop at milliseconds, so ours are stored as their sixteen bytes.
+pub(super) fn in_parquet(data_type: &DataType) -> DataType {
+    let field = |field: &Arc<Field>| Arc::new(field.as_ref().clone().with_data_type(in_parquet(field.data_type())));
+    match data_type {
+        DataType::Interval(_) => DataType::FixedSizeBinary(16),
+        DataType::List(item) => DataType::List(field(item)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        other => other.clone(),
+    }
+}
+
+/// Gives the same buffers another type of the same layout.
+pub(super) fn retype(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    fn retype_data(data: ArrayData, to: &DataType) -> Result<ArrayData> {
+        let child_types: Vec<&DataType> = match to {
+            DataType::List(item) => vec![item.data_type()],
+            DataType::Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
+            _ => Vec::new(),
+        };
+        let children = data.child_data().iter().zip(child_types).map(|(child, to)| retype_data(child.clone(), to));
+        let children = children.collect::<Result<_>>()?;
+        Ok(data.into_builder().data_type(to.clone()).child_data(children).align_buffers(true).build()?)
+    }
+    match array.data_type() == to {
+        true => Ok(array.clone()),
+        false => Ok(make_array(retype_data(array.to_data(), to)?)),
+    }
+}

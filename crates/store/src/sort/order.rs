@@ -1,0 +1,149 @@
+//! Compares a row of one set of arrays with a row of another.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, DynComparator, make_comparator};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::SortOptions;
+use arrow::datatypes::DataType;
+
+use crate::Result;
+
+pub struct Order {
+    lanes: Vec<Lane>,
+}
+
+/// The usual key types get their own cases, which spares a call through a pointer for each value.
+enum Lane {
+    Long(ScalarBuffer<i64>, ScalarBuffer<i64>),
+    Int(ScalarBuffer<i32>, ScalarBuffer<i32>),
+    Bytes(BinaryArray, BinaryArray),
+    Other(DynComparator),
+}
+
+pub(crate) enum Integers {
+    Long(ScalarBuffer<i64>),
+    Int(ScalarBuffer<i32>),
+}
+
+/// The values of an array that has no NULLs and sorts as signed 32-bit or 64-bit integers do.
+pub(crate) fn integers(array: &dyn Array) -> Option<Integers> {
+    let is_long = match array.data_type() {
+        DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_) => true,
+        DataType::Int32 | DataType::Date32 => false,
+        _ => return None,
+    };
+    let data = (array.null_count() == 0).then(|| array.to_data())?;
+    let buffer = data.buffers().first()?.clone();
+    Some(match is_long {
+        true => Integers::Long(ScalarBuffer::new(buffer, data.offset(), data.len())),
+        false => Integers::Int(ScalarBuffer::new(buffer, data.offset(), data.len())),
+    })
+}
+
+fn byte_strings(array: &dyn Array) -> Option<BinaryArray> {
+    match array.data_type() {
+        DataType::Utf8 if array.null_count() == 0 => Some(array.as_string::<i32>().clone().into()),
+        DataType::Binary if array.null_count() == 0 => Some(array.as_binary().clone()),
+        _ => None,
+    }
+}
+
+impl Lane {
+    fn new(left: &ArrayRef, right: &ArrayRef) -> Result<Self> {
+        Ok(match (integers(left), integers(right), byte_strings(left), byte_strings(right)) {
+            (Some(Integers::Long(left)), Some(Integers::Long(right)), ..) => Self::Long(left, right),
+            (Some(Integers::Int(left)), Some(Integers::Int(right)), ..) => Self::Int(left, right),
+            (.., Some(left), Some(right)) => Self::Bytes(left, right),
+            _ => Self::Other(make_comparator(left, right, SortOptions::default())?),
+        })
+    }
+
+    #[inline]
+    fn cmp(&self, i: usize, j: usize) -> Ordering {
+        match self {
+            Self::Long(left, right) => left[i].cmp(&right[j]),
+            Self::Int(left, right) => left[i].cmp(&right[j]),
+            Self::Bytes(left, right) => left.value(i).cmp(right.value(j)),
+            Self::Other(compare) => compare(i, j),
+        }
+    }
+
+    fn equal_run(&self, i: usize, j: usize, limit: usize) -> usize {
+        match self {
+            Self::Long(left, right) => common_prefix(&left[i..i + limit], &right[j..j + limit]),
+            Self::Int(left, right) => common_prefix(&left[i..i + limit], &right[j..j + limit]),
+            _ => (0..limit).find(|step| self.cmp(i + step, j + step).is_ne()).unwrap_or(limit),
+        }
+    }
+}
+
+fn common_prefix<T: PartialEq>(left: &[T], right: &[T]) -> usize {
+    let blocks = left.chunks_exact(32).zip(right.chunks_exact(32)).take_while(|(a, b)| a == b).count() * 32;
+    blocks + left[blocks..].iter().zip(&right[blocks..]).take_while(|(a, b)| a == b).count()
+}
+
+impl Order {
+    /// The arrays must be of the same types, pair by pair.
+    pub fn new(left: &[ArrayRef], right: &[ArrayRef]) -> Result<Self> {
+        Ok(Self { lanes: left.iter().zip(right).map(|(left, right)| Lane::new(left, right)).collect::<Result<_>>()? })
+    }
+
+    #[inline]
+    pub fn cmp(&self, left: usize, right: usize) -> Ordering {
+        self.lanes.iter().map(|lane| lane.cmp(left, right)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// How many rows in a row are equal from `left` and `right` on, up to `limit`.
+    pub(crate) fn equal_run(&self, left: usize, right: usize, limit: usize) -> usize {
+        // A window that doubles keeps one column from running far past the first difference in another.
+        let (mut done, mut window) = (0, 2);
+        while done < limit {
+            let asked = window.min(limit - done);
+            let run = self.lanes.iter().fold(asked, |run, lane| lane.equal_run(left + done, right + done, run));
+            done += run;
+            if run < asked {
+                break;
+            }
+            window *= 4;
+        }
+        done
+    }
+}
+
+/// The first index in `range` for which `before` is false. Quickest when that is near the start.
+#[inline]
+pub(crate) fn partition_point(range: Range<usize>, before: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut step) = (range.start, 1);
+    while low + step <= range.end && before(low + step - 1) {
+        low += step;
+        step *= 2;
+    }
+    let mut high = (low + step - 1).min(range.end);
+    while low < high {
+        let middle = low + (high - low) / 2;
+        match before(middle) {
+            true => low = middle + 1,
+            false => high = middle,
+        }
+    }
+    low
+}
+
+/// Where each run of equal rows starts, and then `len`.
+pub(crate) fn group_starts(keys: &[ArrayRef], len: usize) -> Result<Vec<u32>> {
+    let mut differs = vec![false; len.saturating_sub(1)];
+    for key in keys {
+        match Lane::new(key, key)? {
+            Lane::Long(values, _) => differs.iter_mut().zip(values.windows(2)).for_each(|(d, w)| *d |= w[0] != w[1]),
+            Lane::Int(values, _) => differs.iter_mut().zip(values.windows(2)).for_each(|(d, w)| *d |= w[0] != w[1]),
+            lane => differs.iter_mut().enumerate().for_each(|(i, d)| *d = *d || lane.cmp(i, i + 1).is_ne()),
+        }
+    }
+    let mut starts = Vec::with_capacity(len + 1);
+    starts.extend((len > 0).then_some(0));
+    starts.extend((1..).zip(differs).filter_map(|(row, differs)| differs.then_some(row)));
+    starts.push(len as u32);
+    Ok(starts)
+}

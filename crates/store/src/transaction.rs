@@ -1,0 +1,311 @@
+//! A transaction: a private copy of the catalog that becomes one commit.
+//!
+//! Its writes carry the provisional version `base + 1` until the commit gives them the real one. The commit checks
+//! that nothing the transaction looked at has been touched since, even if nothing was derived from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::catalog::Writer;
+use crate::lease::Pin;
+use crate::store::{Context, random_id};
+use crate::{Definition, Error, LogEntry, Object, ObjectId, Progress, Result, Snapshot, Store, Table, Version};
+
+/// Cloning forks the transaction, which is how a statement is undone. Forks share what they have read.
+#[derive(Clone)]
+pub struct Transaction {
+    store: Store,
+    base: Arc<Snapshot>,
+    state: Snapshot,
+    pin: Arc<Pin>,
+    reads: Arc<Mutex<BTreeSet<ObjectId>>>,
+    needs_exact_version: Arc<AtomicBool>,
+    edits: BTreeMap<ObjectId, Edit>,
+}
+
+/// What the transaction has done to one object.
+#[derive(Clone, Default)]
+pub(crate) struct Edit {
+    pub entry: LogEntry,
+    pub next_ordinal: i64,
+    /// Whether a record without a source time was written; its commit time then stands in.
+    pub untimed: bool,
+    /// Touching an object for the sake of conflicts alone is no commit.
+    significant: bool,
+}
+
+#[must_use]
+#[derive(Debug, PartialEq)]
+pub enum Commit {
+    /// Committed as this version, or `None` if there was nothing to commit.
+    Done(Option<Version>),
+    /// Another commit got in first. Nothing was written; begin again.
+    Conflict,
+}
+
+impl Transaction {
+    pub(crate) fn new(store: Store) -> Result<Self> {
+        let (base, pin) = store.context.snapshot()?;
+        let mut state = Snapshot::clone(&base);
+        (state.version, state.committed_at) = (base.version + 1, store.now().max(base.committed_at + 1));
+        let (reads, needs_exact_version, edits) = Default::default();
+        Ok(Self { store, base, state, pin: Arc::new(pin), reads, needs_exact_version, edits })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.store.context
+    }
+
+    /// The database as it was at the start.
+    pub fn base(&self) -> &Snapshot {
+        &self.base
+    }
+
+    /// The database with this transaction's writes, under its provisional version and commit time.
+    pub fn state(&self) -> &Snapshot {
+        &self.state
+    }
+
+    /// The object, which the commit will now validate.
+    pub fn read(&self, id: ObjectId) -> Result<&Arc<Object>> {
+        self.reads.lock().insert(id);
+        self.state.object(id)
+    }
+
+    pub fn reads(&self) -> BTreeSet<ObjectId> {
+        self.reads.lock().clone()
+    }
+
+    pub fn edited(&self) -> impl Iterator<Item = ObjectId> {
+        self.edits.keys().copied()
+    }
+
+    /// Rows added plus rows removed so far.
+    pub fn rows_changed(&self, id: ObjectId) -> u64 {
+        self.edits.get(&id).map_or(0, |edit| (edit.entry.added + edit.entry.removed) as u64)
+    }
+
+    /// The table as this transaction sees it now. Later writes do not show in it.
+    pub fn table(&self, id: ObjectId) -> Result<Table> {
+        self.table_of(self.read(id)?)
+    }
+
+    /// Like `table`, for any object of this transaction's snapshots, dropped ones too. It is not validated.
+    pub fn table_of(&self, object: &Arc<Object>) -> Result<Table> {
+        Table::new(
+            self.context().clone(),
+            self.pin.clone(),
+            object.clone(),
+            (self.state.version, self.state.committed_at),
+        )
+    }
+
+    /// Call this when the provisional version or commit time is stored as data. Any other commit then conflicts.
+    pub fn need_exact_version(&self) {
+        self.needs_exact_version.store(true, Ordering::Relaxed);
+    }
+
+    /// An id for an object that is yet to be created.
+    pub fn new_id() -> ObjectId {
+        random_id()
+    }
+
+    pub fn create(&mut self, id: ObjectId, definition: Definition) -> Result<()> {
+        let version = self.state.version;
+        let object = Object {
+            id,
+            definition: Arc::new(self.checked(id, definition)?),
+            progress: Arc::default(),
+            created: version,
+            dropped: None,
+            defined: version,
+            written: 0,
+            touched: version,
+            layout: 0,
+            expired: Arc::default(),
+            parts: Vec::new(),
+        };
+        self.state.objects.insert(id, Arc::new(object));
+        self.edit(id).map(drop)
+    }
+
+    pub fn define(&mut self, id: ObjectId, change: impl FnOnce(&mut Definition)) -> Result<()> {
+        let before = self.read(id)?.definition.clone();
+        let mut definition = Definition::clone(&before);
+        change(&mut definition);
+        let definition = self.checked(id, definition)?;
+        if definition != *before {
+            let version = self.state.version;
+            let (object, _) = self.edit(id)?;
+            (object.definition, object.defined) = (Arc::new(definition), version);
+        }
+        Ok(())
+    }
+
+    fn checked(&self, id: ObjectId, mut definition: Definition) -> Result<Definition> {
+        if self.state.find(&definition.name).is_some_and(|other| other.id != id) {
+            return Err(Error::Invalid(format!("{} already exists", definition.name)));
+        }
+        for column in definition.table.iter_mut().flat_map(|table| &mut table.columns) {
+            column.data_type = crate::column::as_stored(&column.data_type)?;
+        }
+        Ok(definition)
+    }
+
+    pub fn set_progress(&mut self, id: ObjectId, progress: Progress) -> Result<()> {
+        if *self.read(id)?.progress != progress {
+            self.edit(id)?.0.progress = Arc::new(progress);
+        }
+        Ok(())
+    }
+
+    /// Attaches `note` to the object's log entry for this commit.
+    pub fn note(&mut self, id: ObjectId, note: String) -> Result<()> {
+        self.edit(id)?.1.entry.note = Some(note);
+        Ok(())
+    }
+
+    /// Makes transactions that have read the object conflict with this one, as when it gains a dependent.
+    pub fn touch(&mut self, id: ObjectId) -> Result<()> {
+        self.read(id)?;
+        self.edits.entry(id).or_default();
+        Ok(())
+    }
+
+    /// The object stays, out of sight, until upkeep finds that no tag reaches it.
+    pub fn drop_object(&mut self, id: ObjectId) -> Result<()> {
+        let version = self.state.version;
+        self.edit(id)?.0.dropped = Some(version);
+        if !self.base.objects.contains_key(&id) {
+            self.state.objects.remove(&id);
+            self.edits.remove(&id);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn edit(&mut self, id: ObjectId) -> Result<(&mut Object, &mut Edit)> {
+        self.read(id)?;
+        let object = self.state.objects.get_mut(&id).ok_or_else(|| Error::Internal("an object vanished".into()))?;
+        let edit = self.edits.entry(id).or_default();
+        edit.significant = true;
+        Ok((Arc::make_mut(object), edit))
+    }
+
+    pub(crate) fn next_ordinal(&self, id: ObjectId) -> i64 {
+        self.edits.get(&id).map_or(0, |edit| edit.next_ordinal)
+    }
+
+    /// `statement` describes the commit in the log.
+    pub fn commit(self, statement: &str) -> Result<Commit> {
+        if !self.edits.values().any(|edit| edit.significant) {
+            return Ok(Commit::Done(None));
+        }
+        let context = self.context();
+        let staged: Vec<_> = (self.edits.keys().filter_map(|id| self.state.objects.get(id)))
+            .flat_map(|object| object.parts.iter().filter(|part| part.segment.id.is_none()))
+            .flat_map(|part| part.segment.file().into_iter().chain(part.segment.index()))
+            .collect();
+        if !staged.is_empty() {
+            context.folder.sync_data()?;
+        }
+        context.lease.hold()?;
+        let version = context.catalog.write(|writer| {
+            if !self.is_valid(writer)? {
+                return Ok(None);
+            }
+            context.lease.check()?;
+            writer.version += 1;
+            writer.committed_at = match self.needs_exact_version.load(Ordering::Relaxed) {
+                true => self.state.committed_at,
+                false => self.store.now().max(writer.committed_at + 1),
+            };
+            self.save(writer, statement)?;
+            // From here the commit may have happened even if it reports an error.
+            staged.iter().for_each(|file| file.keep());
+            Ok(Some(writer.version))
+        })?;
+        Ok(version.map_or(Commit::Conflict, |version| Commit::Done(Some(version))))
+    }
+
+    fn is_valid(&self, writer: &Writer) -> Result<bool> {
+        if writer.revision == self.base.revision + 1 {
+            return Ok(true);
+        }
+        if self.needs_exact_version.load(Ordering::Relaxed) && writer.version != self.base.version {
+            return Ok(false);
+        }
+        for before in self.reads.lock().iter().filter_map(|id| self.base.objects.get(id)) {
+            // Masks name rows by their place, so a writer also needs the segments to be as it saw them.
+            let writes = self.state.objects.get(&before.id).is_some_and(|now| now.written == self.state.version);
+            let is_same = |(touched, layout)| touched == before.touched && (layout == before.layout || !writes);
+            if !writer.state(before.id)?.is_some_and(is_same) {
+                return Ok(false);
+            }
+        }
+        for object in self.edits.keys().filter_map(|&id| self.state.get(id)).filter(|o| o.defined == self.state.version)
+        {
+            if writer.owner_of(object.name())?.is_some_and(|owner| !self.edits.contains_key(&owner)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn save(&self, writer: &mut Writer, statement: &str) -> Result<()> {
+        let (provisional, version, committed_at) = (self.state.version, writer.version, writer.committed_at);
+        let settle = |at: &mut Version| *at = if *at == provisional { version } else { *at };
+        let edited = || self.edits.iter().filter_map(|(id, edit)| Some((self.state.objects.get(id)?, edit)));
+        for (object, _) in edited().filter(|(object, _)| object.defined == provisional || object.dropped.is_some()) {
+            writer.free_name(object.id)?;
+        }
+        for (object, edit) in edited() {
+            let mut object = Object { touched: version, ..Object::clone(object) };
+            let wrote = object.written == provisional;
+            [&mut object.created, &mut object.defined, &mut object.written]
+                .into_iter()
+                .chain(&mut object.dropped)
+                .for_each(settle);
+            Arc::make_mut(&mut object.progress).holds.iter_mut().for_each(|hold| settle(&mut hold.version));
+            if object.defined == version {
+                let table = Arc::make_mut(&mut object.definition).table.iter_mut();
+                table.flat_map(|table| &mut table.retired).for_each(|(_, dropped)| settle(dropped));
+            }
+            writer.put_object(&object)?;
+            if wrote {
+                self.save_parts(writer, &object)?;
+            }
+            if edit.significant {
+                let untimed = (edit.untimed || (wrote && edit.entry.source_time.is_none())).then_some(committed_at);
+                let (statement, source_time) = (statement.to_owned(), edit.entry.source_time.max(untimed));
+                let entry =
+                    LogEntry { object: object.id, version, committed_at, statement, source_time, ..edit.entry.clone() };
+                writer.log(&entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn save_parts(&self, writer: &mut Writer, object: &Object) -> Result<()> {
+        for part in &object.parts {
+            let segment = match part.segment.id {
+                Some(id) => id,
+                None => {
+                    let mut meta = part.segment.meta.clone();
+                    meta.stamp(writer.version, writer.committed_at);
+                    writer.add_segment(self.context(), object.id, &part.segment, &meta)?
+                }
+            };
+            for mask in part.masks.list.iter().filter(|mask| mask.blob.is_none()) {
+                writer.add_mask(self.context(), object.id, segment, mask, writer.version - self.state.version)?;
+            }
+        }
+        Ok(())
+    }
+}

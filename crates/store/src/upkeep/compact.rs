@@ -1,0 +1,243 @@
+//! Compaction takes no version and is no change.
+//!
+//! It rewrites segments with every record's identity kept. Masked records move to history segments, each with its end,
+//! or are dropped if no version that can be read holds them. Writers go on meanwhile: the table is locked only at the
+//! end, when the masks that landed on the old segments are moved to the new ones by identity.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
+
+use super::{Effort, policy};
+use crate::catalog::Writer;
+use crate::mask::{End, Mask};
+use crate::object::{Expired, Part};
+use crate::segment::{Class, Segment};
+use crate::system::{self, *};
+use crate::write::Output;
+use crate::{Column, Frame, Object, ObjectId, Result, Sorter, Store, Table, Version};
+
+struct Compaction<'a> {
+    table: &'a Table,
+    pins: Vec<Version>,
+    expired: Expired,
+    /// Tombstones committed before this are dropped.
+    tombstone_cutoff: Option<i64>,
+}
+
+impl Store {
+    pub(super) fn compact(&self, id: ObjectId, effort: Effort) -> Result<bool> {
+        let transaction = self.begin()?;
+        let Some(object) = transaction.base().objects.get(&id) else { return Ok(false) };
+        let table = transaction.table_of(object)?;
+        let mut compaction = Compaction {
+            table: &table,
+            pins: transaction.base().pins(),
+            expired: self.expired_at(object, self.storage_floor(transaction.base(), object)?)?,
+            tombstone_cutoff: table.def.tombstone_retention.map(|retention| self.now().saturating_sub(retention)),
+        };
+        let chosen = compaction.choose(effort)?;
+        let unchosen = object.parts.iter().enumerate().filter(|(index, _)| !chosen.contains(index));
+        let merged_masks =
+            unchosen.filter_map(|(_, part)| merge_masks(&table, part).transpose()).collect::<Result<Vec<_>>>()?;
+        if chosen.is_empty() && merged_masks.is_empty() && compaction.expired == *object.expired {
+            return Ok(false);
+        }
+        let segments = compaction.rewrite(&chosen)?;
+        if segments.iter().any(|segment| segment.file().is_some()) {
+            self.context.folder.sync_data()?;
+        }
+
+        let _writers_wait = self.lock(&BTreeSet::from([id]))?;
+        let done = self.context.catalog.write(|writer| {
+            // Read inside the catalog's transaction, so that not even a writer without the lock can slip in.
+            let latest = self.context.snapshot()?.0;
+            let Some(now) = latest.objects.get(&id).filter(|now| compaction.still_holds(now)) else { return Ok(None) };
+            let old: Vec<&Part> = chosen.iter().map(|&index| &object.parts[index]).collect();
+            compaction.swap(writer, now, &old, &segments)?;
+            for (segment, old, merged) in &merged_masks {
+                old.iter().try_for_each(|mask| writer.remove_mask(id, mask))?;
+                writer.add_mask(&self.context, id, *segment, merged, 0)?;
+            }
+            compaction.forget(writer)?;
+            segments.iter().flat_map(|s| s.file().into_iter().chain(s.index())).for_each(|file| file.keep());
+            Ok(Some(()))
+        })?;
+        Ok(done.is_some())
+    }
+}
+
+/// A segment's id, the masks to merge, and their merger.
+type MergedMasks = (i64, Vec<Arc<Mask>>, Mask);
+
+fn merge_masks(table: &Table, part: &Part) -> Result<Option<MergedMasks>> {
+    let old = policy::masks_to_merge(part);
+    let Some(segment) = part.segment.id.filter(|_| !old.is_empty()) else { return Ok(None) };
+    let ends = old.iter().map(|mask| mask.ends(&table.context)).collect::<Result<Vec<_>>>()?;
+    Ok(Some((segment, old, Mask::new(ends.concat())?)))
+}
+
+impl Compaction<'_> {
+    /// Whether a record that held from version `from` until `to` can still be read.
+    fn is_retained(&self, from: Version, to: Version) -> bool {
+        to > self.expired.floor || self.pins.iter().any(|pin| (from..to).contains(pin))
+    }
+
+    /// Whether the whole segment can go unread.
+    fn is_spent(&self, part: &Part) -> bool {
+        let meta = &part.segment.meta;
+        match meta.class {
+            Class::History => !self.is_retained(meta.versions.0, meta.ends.1),
+            _ => part.unmasked() == 0 && !self.is_retained(meta.versions.0, part.masks.last_version()),
+        }
+    }
+
+    fn choose(&self, effort: Effort) -> Result<BTreeSet<usize>> {
+        let (context, object) = (&self.table.context, &self.table.object);
+        let mut chosen: BTreeSet<usize> =
+            (0..object.parts.len()).filter(|&index| self.is_spent(&object.parts[index])).collect();
+        for class in Class::ALL {
+            let parts = || object.parts_of(class);
+            match effort {
+                Effort::Routine => chosen.extend(policy::segments_to_rewrite(context, object, class)),
+                Effort::Optimize => {
+                    let runs: BTreeSet<i64> = parts().map(|(_, part)| part.segment.meta.run).collect();
+                    let is_unclustered = |part: &Part| class == Class::Rows && self.is_unclustered(part);
+                    let is_untidy = |part: &Part| runs.len() > 1 || !part.masks.list.is_empty() || is_unclustered(part);
+                    chosen.extend(parts().filter(|(_, part)| is_untidy(part)).map(|(index, _)| index));
+                }
+                Effort::Vacuum => {
+                    for (index, part) in parts() {
+                        chosen.extend(self.holds_expired(part)?.then_some(index));
+                    }
+                }
+            }
+        }
+        Ok(chosen)
+    }
+
+    fn is_unclustered(&self, part: &Part) -> bool {
+        let def = &self.table.def;
+        part.segment.file().is_some()
+            && part.segment.meta.sorted_by != *if def.cluster.is_empty() { &def.key } else { &def.cluster }
+    }
+
+    fn holds_expired(&self, part: &Part) -> Result<bool> {
+        let (meta, floor) = (&part.segment.meta, self.expired.floor);
+        if let (Class::Tombstones, Some(cutoff)) = (meta.class, self.tombstone_cutoff) {
+            let times =
+                part.segment.read(&self.table.context, &[system::column(COMMITTED_AT)], &part.segment.all_rows())?;
+            if times.ints(COMMITTED_AT)?.iter().any(|&time| time <= cutoff) {
+                return Ok(true);
+            }
+        }
+        if meta.class != Class::History {
+            return Ok(part.masks.list.iter().any(|mask| mask.first <= floor) && meta.cloned_from_ordinal.is_none());
+        }
+        if meta.ends.0 > floor {
+            return Ok(false);
+        }
+        let spans = part.segment.read(
+            &self.table.context,
+            &system::columns(&[VERSION, END_VERSION]),
+            &part.segment.all_rows(),
+        )?;
+        Ok(spans.ints(VERSION)?.iter().zip(spans.ints(END_VERSION)?).any(|(&from, &to)| !self.is_retained(from, to)))
+    }
+
+    fn rewrite(&mut self, chosen: &BTreeSet<usize>) -> Result<Vec<Segment>> {
+        let (table, def) = (self.table, &self.table.def);
+        let retired =
+            def.retired.iter().filter(|(_, dropped)| self.is_retained(0, *dropped)).map(|(column, _)| column.clone());
+        let columns: Vec<Column> = def.columns.iter().cloned().chain(retired).collect();
+        let key = def.columns_of(&def.key)?;
+        let identity = if def.keyed || def.key.is_empty() { Vec::new() } else { system::columns(&[VERSION, ORDINAL]) };
+        let by = [key.clone(), identity].concat();
+        let mut sorters: BTreeMap<Class, Sorter> =
+            Class::ALL.map(|class| (class, Sorter::new(&table.context, by.clone()))).into();
+        for &index in chosen {
+            let part = &table.object.parts[index];
+            if self.is_spent(part) {
+                continue;
+            }
+            let (class, rows) = (part.segment.meta.class, (0..part.segment.meta.rows).collect::<Vec<u32>>());
+            let records = table.records(index, if class == Class::Tombstones { &key } else { &columns }, &rows)?;
+            let records = if class == Class::Tombstones { self.end_old_tombstones(records)? } else { records };
+            let (versions, ends) = (records.ints(VERSION)?, records.optional_ints(END_VERSION));
+            let ended = records.filter_by(|row| ends(row).is_some_and(|end| self.is_retained(versions[row], end)))?;
+            let current = records.filter_by(|row| ends(row).is_none())?.without(&END);
+            for (class, frame) in [(Class::History, ended.conform(&columns)?), (class, current)] {
+                sorters.get_mut(&class).map(|sorter| sorter.push(frame)).transpose()?;
+            }
+        }
+        let output = Output::new(table);
+        for (class, sorter) in sorters {
+            sorter.finish()?.map(|index, chunk| output.add(index, class, chunk))?;
+        }
+        output.into_segments()
+    }
+
+    /// An old tombstone stops guarding its key. It stays in the history for as long as the row that it deleted.
+    fn end_old_tombstones(&mut self, tombstones: Frame) -> Result<Frame> {
+        let Some(cutoff) = self.tombstone_cutoff else { return Ok(tombstones) };
+        let (versions, times, positions) =
+            (tombstones.ints(VERSION)?, tombstones.ints(COMMITTED_AT)?, tombstones.bytes(POSITION));
+        let ends = tombstones.optional_ints(END_VERSION);
+        let is_old = |row: usize| times[row] <= cutoff && ends(row).is_none();
+        let highest = (0..tombstones.len()).filter(|&row| is_old(row)).map(&positions).max();
+        self.expired.tombstones = self.expired.tombstones.take().max(highest.map(<[u8]>::to_vec));
+        let ends: Int64Array =
+            (0..tombstones.len()).map(|row| ends(row).or(is_old(row).then_some(versions[row]))).collect();
+        Ok(tombstones.clone().with(END_VERSION, Arc::new(ends)))
+    }
+
+    /// Whether the rewrite is still good for the table as it is `now`.
+    fn still_holds(&self, now: &Object) -> bool {
+        let before = &self.table.object;
+        let same_order = now.table().is_ok_and(|def| def.key == self.table.def.key);
+        now.layout == before.layout && same_order && now.dropped == before.dropped
+    }
+
+    fn swap(&self, writer: &mut Writer, now: &Object, old: &[&Part], new: &[Segment]) -> Result<()> {
+        let context = &self.table.context;
+        let identities = system::columns(&[VERSION, ORDINAL]);
+        let mut landed: HashMap<(Class, Version, i64), End> = HashMap::new();
+        for part in now.parts.iter().filter(|part| old.iter().any(|old| old.segment.id == part.segment.id)) {
+            let ends = part.masks.ends(context, self.table.object.written, i64::MAX)?;
+            let frame = part.segment.take(context, &identities, &ends.iter().map(|end| end.row).collect::<Vec<_>>())?;
+            let ended = frame.ints(VERSION)?.iter().zip(frame.ints(ORDINAL)?).zip(ends);
+            landed.extend(ended.map(|((&version, &ordinal), end)| ((part.segment.meta.class, version, ordinal), end)));
+            writer.remove_part(now.id, part)?;
+        }
+        for segment in new {
+            let id = writer.add_segment(context, now.id, segment, &segment.meta)?;
+            if landed.is_empty() {
+                continue;
+            }
+            let segment = Arc::new(Segment { id: Some(id), meta: segment.meta.clone(), body: segment.body.clone() });
+            let frame = segment.read(context, &identities, &segment.all_rows())?;
+            let rows = frame.ints(VERSION)?.iter().zip(frame.ints(ORDINAL)?).zip(0..);
+            let moved = |((&version, &ordinal), row)| {
+                Some(End { row, ..*landed.get(&(segment.meta.class, version, ordinal))? })
+            };
+            let ends: Vec<End> = rows.filter_map(moved).collect();
+            if !ends.is_empty() {
+                writer.add_mask(context, now.id, id, &Mask::new(ends)?, 0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the new floor, and drops the log and the definitions below it.
+    fn forget(&self, writer: &Writer) -> Result<()> {
+        let (id, floor) = (self.table.object.id, self.expired.floor);
+        writer.rearranged(id, &self.expired)?;
+        writer.run("DELETE FROM log WHERE object = ? AND version < ?", [id, floor])?;
+        writer.run(
+            "DELETE FROM definitions WHERE object = ?1
+             AND version < (SELECT max(version) FROM definitions WHERE object = ?1 AND version <= ?2)",
+            [id, self.pins.iter().copied().fold(floor, Version::min)],
+        )
+    }
+}

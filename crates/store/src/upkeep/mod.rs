@@ -1,0 +1,54 @@
+//! Work that changes no answer: compaction, expiry, deleting files, checking them and copying them.
+
+mod backup;
+mod compact;
+mod expire;
+mod policy;
+mod sweep;
+mod verify;
+
+pub use self::backup::BackupReport;
+use crate::{Locks, ObjectId, Result, Store};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// Only what has become due. Cheap when nothing has, so it can follow every commit.
+    Routine,
+    /// Leaves the fewest segments and no masked rows.
+    Optimize,
+    /// Leaves nothing that has expired.
+    Vacuum,
+}
+
+impl Store {
+    /// Expires and compacts one table. Returns whether anything changed; `sweep` then deletes what was let go of.
+    pub fn maintain(&self, id: ObjectId, effort: Effort) -> Result<bool> {
+        let is_due = |object: &crate::Object| effort != Effort::Routine || policy::is_due(&self.context, object);
+        if !self
+            .context
+            .snapshot()?
+            .0
+            .objects
+            .get(&id)
+            .is_some_and(|object| object.definition.table.is_some() && is_due(object))
+        {
+            return Ok(false);
+        }
+        let name = format!("{id}-upkeep");
+        let _alone = match Locks::attempt(&self.context.folder, &name)? {
+            Some(lock) => lock,
+            None if effort == Effort::Routine => return Ok(false),
+            None => Locks::exclusive(&self.context.folder, &name)?,
+        };
+        let mut changed = self.compact(id, effort)?;
+        // One merge can fill the next tier, but there are only so many tiers.
+        for _ in 0..8 {
+            let snapshot = self.context.snapshot()?.0;
+            if !snapshot.objects.get(&id).is_some_and(|object| policy::is_due(&self.context, object)) {
+                break;
+            }
+            changed |= self.compact(id, Effort::Routine)?;
+        }
+        Ok(changed)
+    }
+}

@@ -1,0 +1,75 @@
+//! Which segments to rewrite, and which masks to merge.
+//!
+//! Runs are sorted into tiers by size, each eight times the last. A full tier becomes one run of a higher tier, so a
+//! row is rewritten once for each tier, and a lookup meets a few runs of each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::Object;
+use crate::mask::Mask;
+use crate::object::Part;
+use crate::segment::Class;
+use crate::store::Context;
+
+/// Runs in the catalog are cheap to merge, and each costs every lookup something; files are dearer to merge.
+const INLINE_RUNS_PER_TIER: usize = 8;
+const FILE_RUNS_PER_TIER: usize = 12;
+const MASKS_PER_SEGMENT: usize = 16;
+
+pub(super) fn is_due(context: &Context, object: &Object) -> bool {
+    object.parts.iter().any(|part| !masks_to_merge(part).is_empty())
+        || Class::ALL.iter().any(|&class| !segments_to_rewrite(context, object, class).is_empty())
+}
+
+/// The segments of the lowest full tier, and those that are mostly masked.
+pub(super) fn segments_to_rewrite(context: &Context, object: &Object, class: Class) -> Vec<usize> {
+    let mut runs: BTreeMap<i64, Vec<(usize, &Part)>> = BTreeMap::new();
+    for (index, part) in object.parts_of(class).filter(|(_, part)| is_worth_merging(context, object, part)) {
+        runs.entry(part.segment.meta.run).or_default().push((index, part));
+    }
+    let mut tiers: BTreeMap<u32, Vec<_>> = BTreeMap::new();
+    for run in runs.into_values() {
+        let rows: u64 = run.iter().map(|(_, part)| part.unmasked()).sum();
+        tiers.entry((rows / 32).max(1).ilog(8)).or_default().push(run);
+    }
+    let is_full = |runs: &Vec<Vec<(usize, &Part)>>| {
+        let inline = runs.iter().flatten().all(|(_, part)| part.segment.file().is_none());
+        runs.len() >= if inline { INLINE_RUNS_PER_TIER } else { FILE_RUNS_PER_TIER }
+    };
+    let full = tiers.into_values().find(is_full).into_iter().flatten().flatten();
+    let is_hollow =
+        |part: &Part| part.segment.file().is_some() && part.unmasked() * 2 < u64::from(part.segment.meta.rows);
+    let hollow = object.parts_of(class).filter(|(_, part)| is_hollow(part));
+    let mut chosen: Vec<usize> = full.chain(hollow).map(|(index, _)| index).collect();
+    chosen.sort_unstable();
+    chosen.dedup();
+    chosen
+}
+
+/// A full-sized file gains from merging only if keys are looked up in it.
+fn is_worth_merging(context: &Context, object: &Object, part: &Part) -> bool {
+    let is_sorted = object.definition.table.as_ref().is_some_and(|table| !table.key.is_empty());
+    (is_sorted && part.segment.meta.class != Class::History) || !is_full_sized(context, part)
+}
+
+pub(super) fn is_full_sized(context: &Context, part: &Part) -> bool {
+    let meta = &part.segment.meta;
+    meta.rows as usize >= context.config.chunk_rows / 2 || meta.bytes as usize >= context.chunk_bytes() / 2
+}
+
+/// The smaller masks of a segment that has too many. A large one is left until the others add up to a part of it.
+pub(super) fn masks_to_merge(part: &Part) -> Vec<Arc<Mask>> {
+    if part.masks.list.len() < MASKS_PER_SEGMENT {
+        return Vec::new();
+    }
+    let mut masks = part.masks.list.clone();
+    masks.sort_by_key(|mask| mask.count);
+    let mut total = 0;
+    let is_small = |(rank, mask): &(usize, Arc<Mask>)| {
+        let small = *rank < MASKS_PER_SEGMENT / 2 || u64::from(mask.count) <= total * 2;
+        total += u64::from(mask.count);
+        small
+    };
+    masks.into_iter().enumerate().take_while(is_small).map(|(_, mask)| mask).collect()
+}

@@ -1,0 +1,93 @@
+//! Deletes what nothing reaches any more. A file has no owner: any table, or any reader's lease, can keep it.
+
+use std::collections::HashSet;
+
+use crate::{Effort, Result, Snapshot, Store};
+
+/// How long the log of a dropped object stays, in microseconds.
+const DROPPED_LOG_RETENTION: i64 = 7 * 86_400_000_000;
+
+impl Store {
+    /// Returns how many files it deleted. Only `Effort::Vacuum` looks for files that a crashed writer left.
+    pub fn sweep(&self, effort: Effort) -> Result<usize> {
+        if !self.exists() {
+            return Ok(0);
+        }
+        self.remove_dropped()?;
+        // Leases first: whoever reads the catalog after this finds no garbage in it.
+        let leases = self.context.lease.live()?;
+        let oldest_read = leases.values().copied().min().unwrap_or(i64::MAX);
+        let is_thorough = effort == Effort::Vacuum;
+        let mut files = Vec::new();
+        self.context.catalog.write(|writer| {
+            let garbage = writer.take_garbage(oldest_read)?;
+            let latest = self.context.snapshot()?.0;
+            let (used_files, used_blobs) = in_use(&latest);
+            for (file, blob) in &garbage {
+                files.extend(file.clone().filter(|file| !used_files.contains(file.as_str())));
+                if let Some(blob) = blob.filter(|blob| !used_blobs.contains(blob)) {
+                    writer.run("DELETE FROM blobs WHERE id = ?", [blob])?;
+                }
+            }
+            if is_thorough {
+                let cutoff = self.now() - DROPPED_LOG_RETENTION;
+                writer.run(
+                    "DELETE FROM log WHERE committed_at < ? AND object NOT IN (SELECT id FROM objects)",
+                    [cutoff],
+                )?;
+                writer.shrink()?;
+            }
+            Ok((is_thorough || !garbage.is_empty()).then_some(()))
+        })?;
+        if is_thorough {
+            files.extend(self.orphans()?);
+        }
+        files.iter().try_for_each(|file| self.context.folder.delete(file))?;
+        Ok(files.len())
+    }
+
+    /// Removes the dropped objects that no tag reaches.
+    fn remove_dropped(&self) -> Result<()> {
+        let is_due = |snapshot: &Snapshot, object: &crate::Object| {
+            let lived = object.created..object.dropped.unwrap_or(0);
+            object.definition.table.is_none() || !snapshot.pins().iter().any(|pin| lived.contains(pin))
+        };
+        let snapshot = self.context.snapshot()?.0;
+        if !snapshot.dropped().any(|object| is_due(&snapshot, object)) {
+            return Ok(());
+        }
+        self.context.catalog.write(|writer| {
+            let latest = self.context.snapshot()?.0;
+            for object in latest.dropped().filter(|object| is_due(&latest, object)) {
+                writer.remove_object(object)?;
+                for lock in [object.id.to_string(), format!("{}-upkeep", object.id)] {
+                    let _ = std::fs::remove_file(self.path().join("locks").join(lock));
+                }
+            }
+            Ok(Some(()))
+        })?;
+        Ok(())
+    }
+
+    /// Files that the catalog does not know, whose writer is dead.
+    fn orphans(&self) -> Result<Vec<String>> {
+        // In this order, so that a file is never taken for an orphan while it passes from its writer to the catalog.
+        let mut files = self.context.folder.list("data")?;
+        let leases = self.context.lease.live()?;
+        let latest = self.context.snapshot()?.0;
+        let (used, waiting) = (in_use(&latest).0, self.context.catalog.garbage_files()?);
+        files.retain(|file| {
+            let writer = file.strip_suffix(".parquet").and_then(|name| name.split_once('-'));
+            writer.is_some_and(|(lease, _)| !leases.contains_key(lease))
+                && !used.contains(file.as_str())
+                && !waiting.contains(file)
+        });
+        Ok(files)
+    }
+}
+
+pub(super) fn in_use(snapshot: &Snapshot) -> (HashSet<&str>, HashSet<i64>) {
+    let segments = || snapshot.objects.values().flat_map(|object| &object.parts).map(|part| &part.segment);
+    let files = segments().flat_map(|segment| segment.meta.files()).map(|file| file.name.as_str());
+    (files.collect(), segments().filter_map(|segment| segment.body.blob.or(segment.body.summary)).collect())
+}

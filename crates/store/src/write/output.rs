@@ -1,0 +1,151 @@
+//! Collects the segments and masks that the chunks of one write produce.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use crate::mask::{End, Mask};
+use crate::object::Part;
+use crate::read::Address;
+use crate::record::{Kind, Reason};
+use crate::segment::{Class, Segment};
+use crate::store::random_id;
+use crate::system::*;
+use crate::{Frame, LogEntry, Result, Table, Transaction};
+
+pub(crate) struct Output<'a> {
+    table: &'a Table,
+    run: i64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with the number of its first chunk.
+    segments: Vec<(usize, Segment)>,
+    /// Frames too small for a segment of their own, by chunk.
+    waiting: BTreeMap<Class, BTreeMap<usize, Frame>>,
+    masks: Vec<(usize, Mask)>,
+    totals: LogEntry,
+    untimed: bool,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        Self { table, run: random_id(), state: Mutex::default() }
+    }
+
+    /// Adds the records of one chunk, sorted by key. Chunks are numbered in key order.
+    pub fn add(&self, chunk: usize, class: Class, frame: Frame) -> Result<()> {
+        if frame.is_empty() {
+            return Ok(());
+        }
+        self.count(class, &frame);
+        let context = &self.table.context;
+        let is_large =
+            |rows: usize, bytes: usize| rows >= context.config.chunk_rows / 4 || bytes >= context.chunk_bytes() / 4;
+        let frames = if is_large(frame.len(), frame.size()) {
+            BTreeMap::from([(chunk, frame)])
+        } else {
+            let mut state = self.state.lock();
+            let waiting = state.waiting.entry(class).or_default();
+            waiting.insert(chunk, frame);
+            if !is_large(
+                waiting.values().map(Frame::len).sum::<usize>() / 3,
+                waiting.values().map(Frame::size).sum::<usize>() / 3,
+            ) {
+                return Ok(());
+            }
+            std::mem::take(waiting)
+        };
+        self.write(class, frames)
+    }
+
+    fn write(&self, class: Class, frames: BTreeMap<usize, Frame>) -> Result<()> {
+        let Some(&first) = frames.keys().next() else { return Ok(()) };
+        let frame = Frame::concat(&frames.into_values().collect::<Vec<_>>())?;
+        let segment = Segment::write(&self.table.context, &self.table.def, class, self.run, frame)?;
+        self.state.lock().segments.push((first, segment));
+        Ok(())
+    }
+
+    fn count(&self, class: Class, frame: &Frame) {
+        let (kinds, reasons, times) = (frame.codes(KIND), frame.codes(END_REASON), frame.optional_ints(SOURCE_TIME));
+        let rows_if = |id| if frame.get(id).is_some() { 0..frame.len() } else { 0..0 };
+        let is_unseen = |kind: Kind| kind.has(Kind::LATE) || !matches!(kind.base(), Kind::INSERT | Kind::UPDATE);
+        let unseen = rows_if(KIND).filter(|&row| is_unseen(Kind(kinds(row)))).count();
+        let removed = rows_if(END_REASON).filter(|&row| removes_row(Reason(reasons(row)))).count();
+        let latest = rows_if(SOURCE_TIME).filter_map(&times).max();
+        let mut state = self.state.lock();
+        state.totals.added += (frame.len() - unseen) as i64;
+        state.totals.removed += removed as i64;
+        state.totals.ended += if class == Class::History { frame.len() as i64 } else { 0 };
+        state.totals.source_time = state.totals.source_time.max(latest);
+        state.untimed |= frame.get(SOURCE_TIME).is_none_or(|times| times.null_count() > 0);
+    }
+
+    /// Ends stored records, each with its ordinal and reason.
+    pub fn end(&self, mut ends: Vec<(Address, i64, Reason)>) -> Result<()> {
+        ends.sort_unstable_by_key(|(address, ..)| *address);
+        let version = self.table.provisional.0;
+        for ends in ends.chunk_by(|a, b| a.0.part() == b.0.part()) {
+            let mask = Mask::new(
+                ends.iter().map(|&(at, ordinal, reason)| End { row: at.row(), version, ordinal, reason }).collect(),
+            )?;
+            let mut state = self.state.lock();
+            state.masks.push((ends[0].0.part(), mask));
+            state.totals.ended += ends.len() as i64;
+            state.totals.removed += ends.iter().filter(|(.., reason)| removes_row(*reason)).count() as i64;
+            state.untimed |= ends.iter().any(|(.., reason)| [Reason::REMOVED, Reason::EXPIRED].contains(reason));
+        }
+        Ok(())
+    }
+
+    fn flush(self) -> Result<State> {
+        let waiting: Vec<_> = std::mem::take(&mut self.state.lock().waiting).into_iter().collect();
+        let inline_bytes = self.table.context.config.inline_bytes;
+        let files = waiting.iter().filter(|(_, frames)| frames.values().map(Frame::size).sum::<usize>() > inline_bytes);
+        match files.count() > 1 {
+            true => waiting.into_par_iter().try_for_each(|(class, frames)| self.write(class, frames))?,
+            false => waiting.into_iter().try_for_each(|(class, frames)| self.write(class, frames))?,
+        }
+        let mut state = self.state.into_inner();
+        state.segments.sort_by_key(|(chunk, _)| *chunk);
+        Ok(state)
+    }
+
+    pub fn into_segments(self) -> Result<Vec<Segment>> {
+        Ok(self.flush()?.segments.into_iter().map(|(_, segment)| segment).collect())
+    }
+
+    /// Makes the output part of `transaction`, whose next write to the table starts at `next_ordinal`.
+    pub fn install(self, transaction: &mut Transaction, next_ordinal: i64) -> Result<()> {
+        let (id, (version, committed_at)) = (self.table.object.id, self.table.provisional);
+        let State { segments, masks, totals, untimed, .. } = self.flush()?;
+        if segments.is_empty() && masks.is_empty() {
+            return Ok(());
+        }
+        let (object, edit) = transaction.edit(id)?;
+        for (part, mask) in masks {
+            object.parts[part].masks = object.parts[part].masks.adding([Arc::new(mask)]);
+        }
+        for (_, mut segment) in segments {
+            segment.meta.stamp(version, committed_at);
+            object.parts.push(Part::new(segment));
+        }
+        object.written = version;
+        edit.next_ordinal = next_ordinal;
+        edit.untimed |= untimed;
+        edit.entry.added += totals.added;
+        edit.entry.removed += totals.removed;
+        edit.entry.ended += totals.ended;
+        edit.entry.source_time = edit.entry.source_time.max(totals.source_time);
+        Ok(())
+    }
+}
+
+fn removes_row(reason: Reason) -> bool {
+    reason.is_delete() || reason == Reason::UPDATED
+}
