@@ -151,11 +151,20 @@ fn from_datafusion(error: &DataFusionError) -> Error {
             "the query needs more memory than it may use; raise --memory-limit ({})",
             tidy(message)
         )),
+        DataFusionError::NotImplemented(message) if is_about_subquery(message) => Error::invalid(
+            "a subquery of this form is not supported here; move it into WHERE, correlate it by equal columns, or write a join",
+        ),
         DataFusionError::NotImplemented(message) => Error::invalid(format!("not supported: {}", tidy(message))),
         DataFusionError::Internal(message) => Error::internal(tidy(message)),
         DataFusionError::ExecutionJoin(inner) => Error::internal(inner.to_string()),
         other => Error::invalid(tidy(&other.message())),
     }
+}
+
+/// A subquery that could not be turned into a join is only noticed when it is to be run.
+fn is_about_subquery(message: &str) -> bool {
+    let expression = message.strip_prefix("Physical plan does not support logical expression ").unwrap_or_default();
+    ["ScalarSubquery", "Exists", "InSubquery"].iter().any(|kind| expression.starts_with(kind))
 }
 
 fn from_foreign(error: &(dyn StdError + 'static)) -> Error {

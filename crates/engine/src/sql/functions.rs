@@ -6,7 +6,7 @@ use arrow::array::{Array, AsArray, timezone::Tz};
 use arrow::compute::{cast, kernels::numeric};
 use arrow::datatypes::{DataType, Field, FieldRef, TimestampMicrosecondType};
 use chrono::{DateTime, Offset, TimeDelta, TimeZone};
-use datafusion::common::{Result, ScalarValue, exec_err, plan_err, utils::take_function_args};
+use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
@@ -44,29 +44,46 @@ impl ScalarUDFImpl for CurrentVersion {
 }
 
 /// `+`, `-` or `*` on two integers of one type, which fails where DataFusion's own operator would wrap around.
-pub(super) fn checked(op: Operator) -> ScalarUDF {
-    Checked { op, signature: Signature::any(2, Volatility::Immutable) }.into()
+///
+/// A chain such as `a + b - c` becomes one call, since planning nested calls takes cubic time.
+pub(super) fn checked(left: Expr, op: Operator, right: Expr) -> Expr {
+    let (mut ops, mut args) = match left {
+        Expr::ScalarFunction(call) => match call.func.inner().downcast_ref::<Checked>() {
+            Some(chain) => (chain.ops.clone(), call.args),
+            None => (Vec::new(), vec![Expr::ScalarFunction(call)]),
+        },
+        left => (Vec::new(), vec![left]),
+    };
+    ops.push(op);
+    args.push(right);
+    let name = format!("checked[{}]", ops.iter().map(Operator::to_string).collect::<String>());
+    ScalarUDF::from(Checked { name, ops, signature: Signature::variadic_any(Volatility::Immutable) }).call(args)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
-    op: Operator,
+    name: String,
+    /// Applied from left to right, one for each argument after the first.
+    ops: Vec<Operator>,
     signature: Signature,
+}
+
+impl Checked {
+    fn split<'a, T>(&self, args: &'a [T]) -> Result<(&'a T, impl Iterator<Item = (&Operator, &'a T)>)> {
+        let Some((first, rest)) = args.split_first() else { return plan_err!("{} needs arguments", self.name) };
+        Ok((first, self.ops.iter().zip(rest)))
+    }
 }
 
 impl ScalarUDFImpl for Checked {
     fn name(&self) -> &str {
-        match self.op {
-            Operator::Plus => "add",
-            Operator::Minus => "subtract",
-            _ => "multiply",
-        }
+        &self.name
     }
 
-    /// The operator's own name, by which the plan above refers to the result.
+    /// The operators' own name, by which the plan above refers to the result.
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
-        let [left, right] = take_function_args(self.name(), args)?;
-        Ok(format!("{} {} {}", left.schema_name(), self.op, right.schema_name()))
+        let (first, rest) = self.split(args)?;
+        Ok(rest.fold(first.schema_name().to_string(), |name, (op, arg)| name + &format!(" {op} {}", arg.schema_name())))
     }
 
     fn signature(&self) -> &Signature {
@@ -78,22 +95,21 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        let [left, _] = take_function_args(self.name(), types)?;
-        Ok(left.clone())
+        Ok(self.split(types)?.0.clone())
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
-        let [left, right] = take_function_args(self.name(), args.arg_fields)?;
-        Ok(Field::new(self.name(), left.data_type().clone(), left.is_nullable() || right.is_nullable()).into())
+        let nullable = args.arg_fields.iter().any(|field| field.is_nullable());
+        Ok(Field::new(self.name(), self.split(args.arg_fields)?.0.data_type().clone(), nullable).into())
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let [left, right] = take_function_args(self.name(), &args.args)?;
-        match self.op {
-            Operator::Plus => apply(left, right, numeric::add),
-            Operator::Minus => apply(left, right, numeric::sub),
-            _ => apply(left, right, numeric::mul),
-        }
+        let (first, mut rest) = self.split(&args.args)?;
+        rest.try_fold(first.clone(), |left, (op, right)| match op {
+            Operator::Plus => apply(&left, right, numeric::add),
+            Operator::Minus => apply(&left, right, numeric::sub),
+            _ => apply(&left, right, numeric::mul),
+        })
     }
 }
 

@@ -9,6 +9,8 @@ pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 pub const MAX_LITERAL_INSERT_BYTES: usize = 256 << 20;
 /// Brackets and `CASE` inside one another.
 pub const MAX_NESTING: usize = 64;
+/// Special forms such as `CAST(` inside one another. After a mistake the parser reads each of them twice.
+const MAX_SPECIAL_FORMS: usize = 16;
 /// The height of the syntax tree, which a chain such as `a OR b OR c` raises by one for each link.
 const MAX_HEIGHT: usize = 1000;
 
@@ -23,6 +25,8 @@ pub fn check_length(text: &str, max_bytes: usize) -> Result<()> {
 #[derive(Default)]
 struct Level {
     is_case: bool,
+    /// How many special forms enclose it.
+    special_forms: usize,
     /// Set operations and joins, which chain across commas.
     relations: usize,
     /// `AND` and `OR` since the last comma.
@@ -71,8 +75,14 @@ impl Level {
     }
 }
 
+fn starts_special_form(token: &Token) -> bool {
+    const WORDS: &str = "ARRAY CASE CAST CEIL CONVERT CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP EXTRACT FLOOR LOCALTIME \
+        LOCALTIMESTAMP MATCH NOT OVERLAY POSITION SAFE_CAST SUBSTR SUBSTRING TRIM TRY_CAST TRY_CONVERT";
+    matches!(token, Token::Word(word) if WORDS.split(' ').any(|special| special.eq_ignore_ascii_case(&word.value)))
+}
+
 pub fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
-    let (mut level, mut outer) = (Level::default(), Vec::new());
+    let (mut level, mut outer, mut previous) = (Level::default(), Vec::new(), &Token::EOF);
     for TokenWithSpan { token, span } in tokens {
         let is = |keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
         if matches!(token, Token::RParen | Token::RBracket | Token::RBrace) || (level.is_case && is(Keyword::END)) {
@@ -83,18 +93,31 @@ pub fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
         } else {
             level.count(token);
         }
-        let refuse = |message| Err(Error::limit(message).at(Place::known(span.start.line, span.start.column)));
-        if level.height() > MAX_HEIGHT {
-            return refuse(format!("the statement chains more than {MAX_HEIGHT} operators; use IN (...) or a table"));
-        }
+        let height = level.height();
         if matches!(token, Token::LParen | Token::LBracket | Token::LBrace) || is(Keyword::CASE) {
-            outer.push(std::mem::replace(&mut level, Level { is_case: is(Keyword::CASE), ..Level::default() }));
+            let is_special = match token {
+                Token::LParen => starts_special_form(previous),
+                _ => !matches!(previous, Token::Word(word) if word.keyword == Keyword::ELSE),
+            };
+            let special_forms = level.special_forms + usize::from(is_special);
+            let inner = Level { is_case: is(Keyword::CASE), special_forms, ..Level::default() };
+            outer.push(std::mem::replace(&mut level, inner));
         }
-        if outer.len() > MAX_NESTING {
-            return refuse(format!(
-                "the statement is nested more than {MAX_NESTING} deep; split it with WITH or a view"
-            ));
-        }
+        let place = Place::known(span.start.line, span.start.column);
+        check_bounds(height, outer.len(), level.special_forms).map_err(|error| error.at(place))?;
+        previous = token;
     }
     Ok(())
+}
+
+fn check_bounds(height: usize, nesting: usize, special_forms: usize) -> Result<()> {
+    Err(Error::limit(if height > MAX_HEIGHT {
+        format!("the statement chains more than {MAX_HEIGHT} operators; use IN (...) or a table")
+    } else if nesting > MAX_NESTING {
+        format!("the statement is nested more than {MAX_NESTING} deep; split it with WITH or a view")
+    } else if special_forms > MAX_SPECIAL_FORMS {
+        format!("CASE, CAST, NOT, [] and the like are nested more than {MAX_SPECIAL_FORMS} deep; use a subquery")
+    } else {
+        return Ok(());
+    }))
 }

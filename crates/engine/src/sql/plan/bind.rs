@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, TableFactor, Visi
 
 use super::names::{Headings, Spellings};
 use super::provider::{Provider, resolved_index};
-use super::{Planner, Read, Reference, Relation, clauses, wildcards};
+use super::{Planner, Read, Reference, Relation, clauses, using, wildcards};
 use crate::error::{Error, Result};
 use crate::sql::parser::{fold, parse_query, place_of, split_name};
 use crate::sql::{MARK, Mentions, Name, Qualifier};
@@ -237,7 +237,9 @@ impl VisitorMut for Binder<'_> {
     }
 
     fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
-        flow(clauses::check_select(select).and_then(|()| wildcards::leave_out_hidden(select, &self.bound)))
+        flow(clauses::check_select(select))?;
+        flow(using::merge_columns(select, &self.bound))?;
+        flow(wildcards::leave_out_hidden(select, &self.bound))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {

@@ -99,7 +99,7 @@ pub fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
 }
 
-fn call(function: &str, arguments: [Expr; 2]) -> Expr {
+pub fn call(function: &str, arguments: [Expr; 2]) -> Expr {
     let args = arguments.map(|argument| ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(argument))).into();
     Expr::Function(ast::Function {
         name: vec![Ident::new(function)].into(),

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, simplify::SimplifyContext};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::{execution::SessionState, sql::sqlparser::ast};
 
-use super::{Binder, Planner, Read, Version};
+use super::{Binder, Planner, Read, Version, typing::complete_time};
 use crate::error::{Error, Result};
 use crate::sql::parser::{fold, parse_expression};
 use crate::sql::{Argument, Mentions, Options, ReadClause, ReadForm, time_zone, types::timestamp};
@@ -71,7 +71,8 @@ impl Planner<'_> {
     }
 
     fn micros(&self, value: &ScalarValue) -> Result<i64> {
-        match value.cast_to(&timestamp(Some(time_zone(self.state).into()))) {
+        let instant = timestamp(Some(time_zone(self.state).into()));
+        match complete_time(value, &instant).as_ref().unwrap_or(value).cast_to(&instant) {
             Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if !value.data_type().is_numeric() => Ok(micros),
             _ => Err(Error::invalid(format!("'{value}' is not a time; write one like '2026-05-01 12:00:00'"))),
         }

@@ -10,6 +10,7 @@ mod names;
 mod provider;
 mod relations;
 mod typing;
+mod using;
 mod wildcards;
 
 use datafusion::execution::SessionState;

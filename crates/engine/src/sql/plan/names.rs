@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, JoinOperator as Op, SelectItem, SetExpr, Visit, VisitMut, VisitorMut,
 };
 
-use super::clauses::take;
+use super::{clauses::take, using::constraint};
 use crate::sql::{MARK, parser::fold};
 
 const UNNAMED: &str = "?column?";
@@ -113,7 +113,10 @@ impl VisitorMut for Headings {
 
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Infallible> {
         let SetExpr::Select(select) = query.body.as_mut() else { return CONTINUE };
-        if let Some(ast::OrderBy { kind: ast::OrderByKind::Expressions(keys), .. }) = &query.order_by {
+        if let Some(ast::OrderBy { kind: ast::OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
+            if select.distinct == Some(ast::Distinct::Distinct) {
+                keys.iter_mut().for_each(|key| order_by_position(&mut key.expr, &select.projection));
+            }
             let mut inputs = HashSet::new();
             keys.iter()
                 .filter(|key| !matches!(key.expr, Expr::Identifier(_)))
@@ -126,6 +129,16 @@ impl VisitorMut for Headings {
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Infallible> {
         name_items(select, HashSet::new());
         CONTINUE
+    }
+}
+
+/// Under `DISTINCT`, DataFusion cannot match a sort key with an item that has an alias.
+fn order_by_position(key: &mut Expr, items: &[SelectItem]) {
+    let is_key = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } if expr == key);
+    if !matches!(key, Expr::Identifier(_) | Expr::Value(_))
+        && let Some(index) = items.iter().take_while(|item| !is_wildcard(item)).position(is_key)
+    {
+        *key = Expr::value(ast::Value::Number((index + 1).to_string(), false));
     }
 }
 
@@ -198,15 +211,7 @@ impl Spellings {
     }
 
     fn respell_using(&self, operator: &mut Op) {
-        if let Op::Join(on)
-        | Op::Inner(on)
-        | Op::Left(on)
-        | Op::LeftOuter(on)
-        | Op::Right(on)
-        | Op::RightOuter(on)
-        | Op::FullOuter(on) = operator
-            && let ast::JoinConstraint::Using(columns) = on
-        {
+        if let Some(ast::JoinConstraint::Using(columns)) = constraint(operator) {
             for part in columns.iter_mut().flat_map(|column| &mut column.0) {
                 if let ast::ObjectNamePart::Identifier(column) = part {
                     self.respell(column);

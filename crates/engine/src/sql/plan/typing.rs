@@ -5,14 +5,15 @@
 //! | A float that meets a decimal becomes a decimal, and fails if large or NaN | The decimal becomes a float |
 //! | Text or a date that meets a timestamp becomes nanoseconds, which end in 2262 | Microseconds, in the zone |
 //! | `TIMESTAMPTZ` cast to `TIMESTAMP` is the clock time in UTC | The clock time in the connection's zone |
+//! | A date plus an interval of hours is a date | A timestamp |
 //! | A quotient of decimals has four more digits than its dividend | At least twelve after the point |
 //! | Integer `+`, `-` and `*` wrap around | They fail |
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
@@ -20,7 +21,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use crate::sql::{functions, time_zone, types::timestamp};
+use crate::sql::{functions, time_zone, types::UTC, types::timestamp};
 
 /// Arrow adds four digits to this.
 const DIVIDEND_SCALE: i8 = 8;
@@ -57,7 +58,7 @@ fn settle_expr(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
     let settled = expr.transform_up(|mut expr| {
         // An operand without a type is a mistake that DataFusion's own pass reports better.
         let _ = align(&mut expr, schema, zone);
-        let expr = datafusion::common::tree_node::TreeNodeRewriter::f_up(&mut coercion, expr)?.data;
+        let expr = coercion.f_up(expr)?.data;
         Ok(Transformed::yes(guard(expr, schema)))
     })?;
     Ok(settled.data)
@@ -66,8 +67,15 @@ fn settle_expr(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
 /// Casts the operands of one expression before DataFusion chooses casts of its own.
 fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
     match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if *op != Operator::StringConcat => {
+        Expr::BinaryExpr(BinaryExpr { left, op, right })
+            if *op != Operator::StringConcat && !op.is_logic_operator() =>
+        {
             unify(vec![left, right], schema)?;
+            if matches!(**right, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(step)), _) if step.nanoseconds != 0)
+                && left.get_type(schema)? == DataType::Date32
+            {
+                cast_in_place(left, timestamp(None));
+            }
             if *op == Operator::Divide {
                 widen_dividend(left, right, schema)?;
             }
@@ -85,11 +93,10 @@ fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
             "coalesce" | "nullif" | "nvl" | "greatest" | "least" | "make_array" => {
                 unify(call.args.iter_mut().collect(), schema)
             }
-            "date_trunc" | "date_bin" => {
-                if let Some(time) =
-                    call.args.get_mut(1).filter(|time| matches!(time.get_type(schema), Ok(DataType::Date32)))
-                {
-                    cast_in_place(time, timestamp(None));
+            // The result's scale follows the number of digits only while no cast is put around it.
+            "round" => {
+                if let Some(Expr::Literal(digits @ ScalarValue::Int64(_), _)) = call.args.get_mut(1) {
+                    *digits = digits.cast_to(&DataType::Int32)?;
                 }
                 Ok(())
             }
@@ -102,7 +109,38 @@ fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
 }
 
 fn cast_in_place(expr: &mut Expr, to: DataType) {
+    complete_time_literal(expr, &to);
     *expr = cast(std::mem::take(expr), to);
+}
+
+fn complete_time_literal(expr: &mut Expr, to: &DataType) {
+    if let Expr::Literal(value, _) = expr
+        && let Some(complete) = complete_time(value, to)
+    {
+        *value = complete;
+    }
+}
+
+/// The times that PostgreSQL reads and Arrow does not: infinite ones, and those without seconds.
+pub fn complete_time(value: &ScalarValue, to: &DataType) -> Option<ScalarValue> {
+    const MINUTES_END: usize = "2026-05-01 12:00".len();
+    let text = value.try_as_str().flatten()?.trim();
+    match (text, to) {
+        ("infinity", DataType::Date32) => Some(ScalarValue::Date32(Some(i32::MAX))),
+        ("-infinity", DataType::Date32) => Some(ScalarValue::Date32(Some(i32::MIN))),
+        ("infinity", DataType::Timestamp(_, zone)) => {
+            Some(ScalarValue::TimestampMicrosecond(Some(i64::MAX), zone.clone()))
+        }
+        ("-infinity", DataType::Timestamp(_, zone)) => {
+            Some(ScalarValue::TimestampMicrosecond(Some(i64::MIN), zone.clone()))
+        }
+        (_, DataType::Timestamp(..)) => {
+            let (time, rest) = text.split_at_checked(MINUTES_END)?;
+            (time.as_bytes()[MINUTES_END - 3] == b':' && !rest.starts_with(':'))
+                .then(|| format!("{time}:00{rest}").into())
+        }
+        _ => None,
+    }
 }
 
 fn unify(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
@@ -122,6 +160,9 @@ fn common_type(types: &[DataType]) -> Option<DataType> {
     let known = || types.iter().filter(|own| !own.is_null());
     if known().all(DataType::is_numeric) && known().any(DataType::is_floating) && known().any(DataType::is_decimal) {
         return Some(DataType::Float64);
+    }
+    if known().any(|own| *own == DataType::Date32) && known().all(|own| own.is_string() || *own == DataType::Date32) {
+        return Some(DataType::Date32);
     }
     let is_timestamp = |own: &DataType| matches!(own, DataType::Timestamp(..));
     if known().any(is_timestamp) && known().all(|own| is_timestamp(own) || own.is_string() || *own == DataType::Date32)
@@ -144,8 +185,9 @@ fn widen_dividend(dividend: &mut Expr, divisor: &Expr, schema: &DFSchema) -> Res
 }
 
 fn prepare_cast(operand: &mut Expr, to: &DataType, schema: &DFSchema, zone: &str) -> Result<()> {
+    complete_time_literal(operand, to);
     match (operand.get_type(schema)?, to) {
-        (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)) if zone != crate::sql::types::UTC => {
+        (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)) if zone != UTC => {
             let instant = cast(std::mem::take(operand), timestamp(Some(zone.into())));
             *operand = functions::at_time_zone(zone).call(vec![lit(zone), instant]);
         }
@@ -165,12 +207,14 @@ fn guard(expr: Expr, schema: &DFSchema) -> Expr {
             left,
             op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
             right,
-        }) if is_integer(&left) && is_integer(&right) => functions::checked(op).call(vec![*left, *right]),
-        Expr::ScalarFunction(_) | Expr::BinaryExpr(_) => match expr.get_type(schema) {
-            Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) => cast(expr, timestamp(zone)),
-            Ok(DataType::Time64(TimeUnit::Nanosecond)) => cast(expr, DataType::Time64(TimeUnit::Microsecond)),
-            _ => expr,
-        },
+        }) if is_integer(&left) && is_integer(&right) => functions::checked(*left, op, *right),
+        Expr::ScalarFunction(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::Plus | Operator::Minus, .. }) => {
+            match expr.get_type(schema) {
+                Ok(DataType::Timestamp(TimeUnit::Nanosecond, zone)) => cast(expr, timestamp(zone)),
+                Ok(DataType::Time64(TimeUnit::Nanosecond)) => cast(expr, DataType::Time64(TimeUnit::Microsecond)),
+                _ => expr,
+            }
+        }
         _ => expr,
     }
 }
@@ -180,15 +224,12 @@ fn align_union(mut union: Union) -> Result<Union> {
         |index| union.inputs.iter().map(|input| input.schema().field(index).data_type().clone()).collect::<Vec<_>>();
     let differing = |types: Vec<DataType>| common_type(&types).filter(|common| types.iter().any(|own| own != common));
     let common: Vec<_> = (0..union.schema.fields().len()).map(types_at).map(differing).collect();
-    if common.iter().all(Option::is_none) {
-        return Ok(union);
-    }
-    for input in &mut union.inputs {
+    for input in union.inputs.iter_mut().filter(|_| common.iter().any(Option::is_some)) {
         let columns = input.schema().columns().into_iter().zip(&common).map(|(column, to)| match to {
             Some(to) => cast(Expr::Column(column.clone()), to.clone()).alias_qualified(column.relation, column.name),
             None => Expr::Column(column),
         });
         *input = Arc::new(LogicalPlan::Projection(Projection::try_new(columns.collect(), input.clone())?));
     }
-    Ok(union)
+    Union::try_new_with_loose_types(union.inputs)
 }

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use super::{bind::Bound, provider::resolved_index};
+use super::{bind::Bound, provider::resolved_index, using::constraint};
 use crate::error::{Error, Result};
 use crate::sql::{MARK, parser::fold};
 
@@ -72,11 +72,19 @@ fn expand(options: WildcardAdditionalOptions, sides: &[Side]) -> Result<Vec<Sele
     if options.opt_except.is_some() || options.opt_exclude.is_some() {
         return Err(Error::invalid("with hidden columns and a join, put EXCEPT after a table's name: t.* EXCEPT (a)"));
     }
-    let item = |side: &Side| {
-        let name = Kind::ObjectName(vec![Ident::with_quote('"', &side.name)].into());
-        SelectItem::QualifiedWildcard(name, except(options.clone(), side.hidden.iter().chain(&side.shared)))
-    };
-    Ok(sides.iter().map(item).collect())
+    Ok(sides.iter().map(|side| all_of(&side.name, options.clone(), side.hidden.iter().chain(&side.shared))).collect())
+}
+
+/// `table.* EXCEPT (columns)`.
+pub fn all_of<'a>(
+    table: &str,
+    options: WildcardAdditionalOptions,
+    columns: impl IntoIterator<Item = &'a String>,
+) -> SelectItem {
+    SelectItem::QualifiedWildcard(
+        Kind::ObjectName(vec![Ident::with_quote('"', table)].into()),
+        except(options, columns),
+    )
 }
 
 fn except<'a>(
@@ -102,20 +110,10 @@ fn collect(table: &mut ast::TableWithJoins, bound: &[Bound], sides: &mut Vec<Sid
     for join in &mut table.joins {
         let right = sides.len();
         collect_factor(&mut join.relation, bound, sides)?;
-        match &join.join_operator {
+        match &mut join.join_operator {
             Op::Semi(_) | Op::Anti(_) | Op::LeftSemi(_) | Op::LeftAnti(_) => sides.truncate(right),
             Op::RightSemi(_) | Op::RightAnti(_) => drop(sides.drain(first..right)),
-            Op::Right(on) | Op::RightOuter(on) if right == first + 1 => share(on, &mut sides[first..], 0)?,
-            Op::Join(on)
-            | Op::Inner(on)
-            | Op::Left(on)
-            | Op::LeftOuter(on)
-            | Op::Right(on)
-            | Op::RightOuter(on)
-            | Op::FullOuter(on) => {
-                share(on, &mut sides[first..], right - first)?;
-            }
-            _ => {}
+            other => constraint(other).map_or(Ok(()), |on| share(on, &mut sides[first..], right - first))?,
         }
     }
     Ok(())
@@ -139,7 +137,6 @@ fn share(constraint: &JoinConstraint, joined: &mut [Side], repeats: usize) -> Re
 }
 
 fn collect_factor(factor: &mut TableFactor, bound: &[Bound], sides: &mut Vec<Side>) -> Result<()> {
-    let unnamed = format!("{MARK}{}", sides.len());
     let (name, hidden) = match factor {
         TableFactor::NestedJoin { table_with_joins, alias: None } => return collect(table_with_joins, bound, sides),
         TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } => {
@@ -150,22 +147,31 @@ fn collect_factor(factor: &mut TableFactor, bound: &[Bound], sides: &mut Vec<Sid
                     "a join with an alias cannot be used along with hidden columns; use a subquery",
                 ));
             }
-            (fold(&alias.name), Vec::new())
+            (Some(fold(&alias.name)), None)
         }
-        TableFactor::Table { name, alias, args: None, .. } => {
+        TableFactor::Table { name, .. } => {
             let table = resolved_index(name).and_then(|index| bound.get(index));
-            let own = table.map(|table| table.name.name.clone()).or_else(|| name.0.last()?.as_ident().map(fold));
-            let name = alias.as_ref().map(|alias| fold(&alias.name)).or(own).unwrap_or(unnamed);
-            (name, table.map(|table| table.hidden.clone()).unwrap_or_default())
+            (name_of(factor, bound, sides.len()), table.map(|table| table.hidden.clone()))
         }
+        _ => (name_of(factor, bound, sides.len()), None),
+    };
+    sides.extend(name.map(|name| Side { name, hidden: hidden.unwrap_or_default(), shared: Vec::new() }));
+    Ok(())
+}
+
+/// The name that qualifies a single table's columns. One that lacks a name is given one, from its `position`.
+pub(super) fn name_of(factor: &mut TableFactor, bound: &[Bound], position: usize) -> Option<String> {
+    match factor {
+        TableFactor::Table { name, alias: None, args: None, .. } => match resolved_index(name) {
+            Some(index) => Some(bound.get(index)?.name.name.clone()),
+            None => name.0.last()?.as_ident().map(fold),
+        },
         TableFactor::Table { alias: given, .. }
         | TableFactor::Derived { alias: given, .. }
         | TableFactor::Function { alias: given, .. }
         | TableFactor::UNNEST { alias: given, .. } => {
-            (fold(&given.get_or_insert_with(|| alias(&unnamed)).name), Vec::new())
+            Some(fold(&given.get_or_insert_with(|| alias(&format!("{MARK}{position}"))).name))
         }
-        _ => return Ok(()),
-    };
-    sides.push(Side { name, hidden, shared: Vec::new() });
-    Ok(())
+        _ => None,
+    }
 }
