@@ -1,1 +1,44 @@
-fn main(){}
+//! The `evenkeel` command.
+
+mod args;
+mod commands;
+mod demo;
+mod failure;
+mod output;
+mod script;
+mod session;
+mod shell;
+mod table;
+
+use std::{process::ExitCode, thread};
+
+use args::{Cli, Command};
+use failure::{Failure, Result};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning recurses over a statement. Only the pages that it touches take memory.
+const STACK_BYTES: usize = 256 << 20;
+
+fn main() -> ExitCode {
+    let cli = Cli::read();
+    let result = match thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(cli)) {
+        Ok(worker) => {
+            worker.join().unwrap_or_else(|_| Err(Failure::new("internal error; please report the lines above")))
+        }
+        Err(error) => Err(Failure::new(format!("cannot start a thread: {error}"))),
+    };
+    result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let config = cli.config();
+    match cli.command {
+        Command::Sql(args) => commands::sql(args, config),
+        Command::Load(args) => commands::load(args, config),
+        Command::Verify { database } => commands::verify(&database, config),
+        Command::Backup { database, destination } => commands::backup(&database, &destination, config),
+        Command::Demo => demo::run(config),
+    }
+}

@@ -1,0 +1,166 @@
+//! The command line's grammar and help.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use evenkeel_engine::Config;
+
+#[derive(Parser)]
+#[command(name = "evenkeel", version, about, after_help = EXAMPLES)]
+pub struct Cli {
+    /// Keep to this much memory, such as 512MB or 2GB, by spilling to disk
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 100)]
+    memory_limit: Option<usize>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  evenkeel demo
+  evenkeel load shop orders changes.jsonl --key id
+  evenkeel sql shop -c 'SELECT status, count(*) FROM orders GROUP BY status'
+
+Exit status: 0 done, 1 error, 2 usage.";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Load a real change log, shuffled and with repeats, and check the result
+    #[command(after_help = "Example:\n  evenkeel demo")]
+    Demo,
+    /// Run SQL from -c, -f or standard input, or open a shell
+    #[command(after_help = "Examples:
+  evenkeel sql shop
+  evenkeel sql shop -f schema.sql
+  evenkeel sql shop --format csv -c 'SELECT * FROM orders' > orders.csv")]
+    Sql(SqlArgs),
+    /// Load files or change logs into a table, as one commit
+    #[command(after_help = "Examples:
+  evenkeel load shop orders 'cdc/*.jsonl.gz' --key id
+  evenkeel load shop prices dump.csv -o mode=snapshot -o missing=delete
+  cat events.jsonl | evenkeel load shop events -")]
+    Load(LoadArgs),
+    /// Check files, keys and offsets, and recompute every view
+    #[command(after_help = "Example:\n  evenkeel verify shop")]
+    Verify {
+        /// The database's folder
+        #[arg(value_name = "DB")]
+        database: PathBuf,
+    },
+    /// Copy a live database; a second run copies only what is new
+    #[command(after_help = "Example:\n  evenkeel backup shop /mnt/backups/shop")]
+    Backup {
+        /// The database's folder
+        #[arg(value_name = "DB")]
+        database: PathBuf,
+        /// The copy's folder, which is itself a database
+        #[arg(value_name = "DEST")]
+        destination: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct SqlArgs {
+    /// The database's folder, created by the first write
+    #[arg(value_name = "DB")]
+    pub database: PathBuf,
+    /// Run these statements; may be repeated
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+    /// Run the statements in this file, or - for standard input; may be repeated
+    #[arg(short, long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+    /// How to print rows
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    pub format: Format,
+    /// Print how long each statement took
+    #[arg(long)]
+    pub timing: bool,
+    /// Each -c and -f, in the order given.
+    #[arg(skip)]
+    pub scripts: Vec<Script>,
+}
+
+pub enum Script {
+    Text(String),
+    File(PathBuf),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+#[derive(Args)]
+pub struct LoadArgs {
+    /// The database's folder, created by the first write
+    #[arg(value_name = "DB")]
+    pub database: PathBuf,
+    /// The table, created from the data if it is missing
+    pub table: String,
+    /// Files, folders or patterns, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<String>,
+    /// The primary key of a table that is created
+    #[arg(long, value_name = "a,b", value_delimiter = ',')]
+    pub key: Vec<String>,
+    /// csv, json, parquet, debezium, maxwell, canal, wal2json, dms or changes [default: by the content]
+    #[arg(long, value_name = "F")]
+    pub format: Option<String>,
+    /// An option of COPY; may be repeated
+    #[arg(short, long = "option", value_name = "name=value", value_parser = parse_option)]
+    pub options: Vec<(String, String)>,
+}
+
+impl Cli {
+    /// Reads the process's arguments, and exits on a mistake or a request for help.
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (Command::Sql(args), Some((_, matches))) = (&mut cli.command, matches.subcommand()) {
+            args.order_scripts(matches);
+        }
+        cli
+    }
+
+    pub fn config(&self) -> Config {
+        self.memory_limit.into_iter().fold(Config::default(), Config::with_memory_limit)
+    }
+}
+
+impl SqlArgs {
+    fn order_scripts(&mut self, matches: &ArgMatches) {
+        let positions = |id| matches.indices_of(id).into_iter().flatten();
+        let texts = positions("command").zip(self.command.drain(..).map(Script::Text));
+        let mut all: Vec<_> = texts.chain(positions("file").zip(self.file.drain(..).map(Script::File))).collect();
+        all.sort_by_key(|(position, _)| *position);
+        self.scripts = all.into_iter().map(|(_, script)| script).collect();
+    }
+}
+
+fn parse_option(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.to_owned())),
+        _ => Err("write it as name=value, such as on_error=quarantine"),
+    }
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    const FORM: &str = "write a size such as 512MB or 2GB";
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit_bytes: u64 = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        "t" | "tb" | "tib" => 1 << 40,
+        _ => return Err(FORM),
+    };
+    let bytes = number.trim().parse::<f64>().map_err(|_| FORM)? * unit_bytes as f64;
+    if bytes >= f64::from(1 << 20) {
+        Ok(bytes as usize)
+    } else {
+        Err("the least is 1MB; write a size such as 512MB or 2GB")
+    }
+}
