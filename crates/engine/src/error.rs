@@ -152,7 +152,8 @@ fn from_datafusion(error: &DataFusionError) -> Error {
             tidy(message)
         )),
         DataFusionError::NotImplemented(message) if is_about_subquery(message) => Error::invalid(
-            "a subquery of this form is not supported here; move it into WHERE, correlate it by equal columns, or write a join",
+            "a subquery of this form is not supported here; move it into WHERE, \
+             correlate it by equal columns, or write a join",
         ),
         DataFusionError::NotImplemented(message) => Error::invalid(format!("not supported: {}", tidy(message))),
         DataFusionError::Internal(message) => Error::internal(tidy(message)),

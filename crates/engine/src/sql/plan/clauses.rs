@@ -14,7 +14,8 @@ fn refuse_any(clauses: &[(bool, &str)]) -> Result<()> {
 pub fn prepare_query(query: &mut ast::Query) -> Result<()> {
     let fills = query.order_by.as_ref().is_some_and(|order| {
         order.interpolate.is_some()
-            || matches!(&order.kind, ast::OrderByKind::Expressions(keys) if keys.iter().any(|key| key.with_fill.is_some()))
+            || matches!(&order.kind, ast::OrderByKind::Expressions(keys)
+                if keys.iter().any(|key| key.with_fill.is_some()))
     });
     refuse_any(&[
         (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE"),

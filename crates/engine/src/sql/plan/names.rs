@@ -134,7 +134,10 @@ impl VisitorMut for Headings {
 
 /// Under `DISTINCT`, DataFusion cannot match a sort key with an item that has an alias.
 fn order_by_position(key: &mut Expr, items: &[SelectItem]) {
-    let is_key = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } if expr == key);
+    let is_key = |item: &SelectItem| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => expr == key,
+        _ => false,
+    };
     if !matches!(key, Expr::Identifier(_) | Expr::Value(_))
         && let Some(index) = items.iter().take_while(|item| !is_wildcard(item)).position(is_key)
     {

@@ -71,7 +71,8 @@ fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
             if *op != Operator::StringConcat && !op.is_logic_operator() =>
         {
             unify(vec![left, right], schema)?;
-            if matches!(**right, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(step)), _) if step.nanoseconds != 0)
+            if matches!(**right, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(step)), _)
+                if step.nanoseconds != 0)
                 && left.get_type(schema)? == DataType::Date32
             {
                 cast_in_place(left, timestamp(None));

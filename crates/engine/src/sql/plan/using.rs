@@ -33,7 +33,10 @@ pub fn constraint(operator: &mut Op) -> Option<&mut JoinConstraint> {
 }
 
 fn is_affected(table: &ast::TableWithJoins) -> bool {
-    let nested = |factor: &ast::TableFactor| matches!(factor, ast::TableFactor::NestedJoin { table_with_joins, .. } if is_affected(table_with_joins));
+    let nested = |factor: &ast::TableFactor| match factor {
+        ast::TableFactor::NestedJoin { table_with_joins, .. } => is_affected(table_with_joins),
+        _ => false,
+    };
     nested(&table.relation)
         || table.joins.iter().any(|join| {
             nested(&join.relation)

@@ -132,7 +132,8 @@ impl Write {
     pub(super) fn replace_values(&mut self, literals: Literals) -> bool {
         let Form::Insert(insert) = &mut self.form else { return false };
         let fits = insert.on_conflict.as_ref().is_none_or(|conflict| conflict.update.is_none())
-            && matches!(&insert.source, Source::Query(query) if insert::bare_values(query).is_some_and(|rows| rows.len() == 1));
+            && matches!(&insert.source, Source::Query(query)
+                if insert::bare_values(query).is_some_and(|rows| rows.len() == 1));
         if fits {
             insert.source = Source::Literals(literals);
         }
