@@ -1,1 +1,13 @@
 //! Tests of the public API.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod captures;
+mod csv;
+mod debezium;
+mod json;
+mod logs;
+mod parquet;
+mod quarantine;
+mod sources;
+mod support;
+mod values;

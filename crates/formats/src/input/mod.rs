@@ -1,0 +1,102 @@
+//! From paths and streams to blocks of whole records.
+
+mod blocks;
+mod encoding;
+mod parquet;
+mod paths;
+mod spool;
+
+use std::io::{self, Cursor, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) use self::parquet::{ParquetFile, Slice, json_block};
+pub(crate) use blocks::{Block, Blocks, Framing, Part, Splitter};
+pub(crate) use encoding::Utf8Reader;
+pub use paths::{expand, fingerprint};
+pub(crate) use spool::Spool;
+
+use crate::error::{Error, Result};
+
+pub(crate) type Bytes = Box<dyn Read + Send>;
+
+/// How much of the raw input has been read.
+#[derive(Clone, Default)]
+pub(crate) struct Progress(Arc<AtomicU64>);
+
+impl Progress {
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn add(&self, bytes: u64) {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub(crate) fn reset(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+}
+
+struct Counted(Bytes, Progress);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| self.1.add(count as u64))
+    }
+}
+
+/// Says what a decompressor's complaint means.
+struct Decompressed<R>(R, &'static str);
+
+impl<R: Read> Read for Decompressed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let explain = |cause: io::Error| {
+            io::Error::new(cause.kind(), format!("the {} data is cut off or damaged ({cause})", self.1))
+        };
+        self.0.read(buffer).map_err(explain)
+    }
+}
+
+pub(crate) struct Content {
+    pub bytes: Bytes,
+    pub compressed: bool,
+    pub is_parquet: bool,
+}
+
+/// Undoes any compression, and tells Parquet from text, by the first bytes.
+pub(crate) fn unpack(name: &str, raw: Bytes, progress: &Progress) -> Result<Content> {
+    let failed = |cause| Error::io(name, cause);
+    let (magic, bytes) = peek(Box::new(Counted(raw, progress.clone()))).map_err(failed)?;
+    let (bytes, compressed): (Bytes, _) = match magic[..] {
+        [0x1f, 0x8b, ..] => (Box::new(Decompressed(flate2::read::MultiGzDecoder::new(bytes), "gzip")), true),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            (Box::new(Decompressed(zstd::Decoder::new(bytes).map_err(failed)?, "zstd")), true)
+        }
+        _ => (bytes, false),
+    };
+    let (magic, bytes) = peek(bytes).map_err(failed)?;
+    let foreign = match magic[..] {
+        [b'P', b'K', 3, 4, ..] => "a ZIP archive or an Excel workbook; unpack it, or save it as CSV",
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook; save it as CSV",
+        [b'B', b'Z', b'h', _, b'1', b'A', ..]
+        | [0xfd, b'7', b'z', b'X', ..]
+        | [4, 0x22, 0x4d, 0x18, ..]
+        | [0x1f, 0x8b, ..] => "compressed in a way that cannot be read; use gzip or zstd, once",
+        [b'O', b'b', b'j', 1, ..] | [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] => {
+            "Avro or Arrow; convert it to Parquet or JSON"
+        }
+        _ => {
+            let is_parquet =
+                matches!(magic[..], [b'P', b'A', b'R', b'1'] | [b'P', b'A', b'R', b'1', ..9 | 14..32 | 128.., ..]);
+            return Ok(Content { bytes, compressed, is_parquet });
+        }
+    };
+    Err(Error::in_file(name, format!("it is {foreign}")))
+}
+
+fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+    let mut magic = Vec::new();
+    bytes.by_ref().take(8).read_to_end(&mut magic)?;
+    Ok((magic.clone(), Box::new(Cursor::new(magic).chain(bytes))))
+}

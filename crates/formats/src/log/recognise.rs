@@ -1,0 +1,81 @@
+//! Tells a change format from its first records. A field that is a column of the table is data, not a sign.
+
+use super::{debezium, maxwell};
+use crate::changes::Target;
+use crate::json::{Json, Tape};
+use crate::options::{Format, ReadOptions};
+use crate::read::fold;
+
+const SAMPLE_RECORDS: usize = 100;
+
+/// For CSV and Parquet, and the top level of JSON.
+pub(crate) fn recognise_columns(names: &[&str], options: &ReadOptions, target: &Target) -> Option<Format> {
+    let is_data = |name: &str| target.schema.fields().iter().any(|field| fold(field.name()) == name);
+    let has = |wanted: &str| names.iter().any(|name| name.trim().eq_ignore_ascii_case(wanted)) && !is_data(wanted);
+    let names_columns =
+        options.op_column.is_some() || !options.position_columns.is_empty() || options.time_column.is_some();
+    if has("__op") || has("__deleted") {
+        Some(Format::Debezium)
+    } else if has("op") && has("lsn") {
+        Some(Format::Changes)
+    } else if has("op") && names.first() == Some(&"Op") && !has("commit_ts") {
+        Some(Format::Dms)
+    } else if has("op") && has("source") && (has("after") || has("before")) {
+        Some(Format::Debezium)
+    } else if names_columns || has("op") && has("commit_ts") {
+        Some(Format::Changes)
+    } else {
+        (has("op") && has("after")).then_some(if has("before") { Format::Debezium } else { Format::Changes })
+    }
+}
+
+pub(crate) fn recognise_json<'a>(
+    records: impl Iterator<Item = &'a str>,
+    options: &ReadOptions,
+    target: &Target,
+) -> Format {
+    let (mut tape, mut objects, mut notices) = (Tape::default(), 0, 0);
+    for text in records {
+        let Some(record) = tape.parse(text).ok().filter(|record| record.is_object()) else { continue };
+        let names: Vec<&str> = record.children().map(Json::key).collect();
+        let is_row = !names.is_empty() && names.iter().all(|name| target.schema.index_of(name).is_ok());
+        if let Some(format) =
+            envelope(record).or_else(|| recognise_columns(&names, options, target)).filter(|_| !is_row)
+        {
+            return format;
+        }
+        *(if debezium::is_notice(record) && !is_row { &mut notices } else { &mut objects }) += 1;
+        if objects == SAMPLE_RECORDS {
+            break;
+        }
+    }
+    if objects == 0 && notices > 0 { Format::Debezium } else { Format::Json }
+}
+
+fn envelope(record: Json) -> Option<Format> {
+    let (kind, action) = (record.cell("type").word(), record.cell("action").word());
+    let only = |known: &[&str]| record.children().all(|member| known.contains(&member.key()));
+    let is_wal2json_marker =
+        matches!(action, "B" | "C") && only(&["action", "xid", "timestamp", "lsn", "nextlsn", "origin"]);
+    let is_wal2json_change = record.has("table") && (record.has("columns") || record.has("identity") || action == "T");
+    let transaction = record.get("change");
+    let is_wal2json_transaction = transaction.is_array() && only(&["change", "xid", "nextlsn", "timestamp", "origin"]);
+    if debezium::is_wrapped(record) && (record.get("schema").has("fields") || !record.cell("schema").has_value())
+        || record.has("op") && record.get("source").has("connector")
+    {
+        Some(Format::Debezium)
+    } else if record.get("metadata").has("record-type") {
+        Some(Format::Dms)
+    } else if record.has("isDdl") && record.has("type")
+        || record.get("data").is_array() && record.has("table") && matches!(kind, "INSERT" | "UPDATE" | "DELETE")
+    {
+        Some(Format::Canal)
+    } else if record.has("database")
+        && (record.has("table") && record.get("data").is_object() && !kind.is_empty() || maxwell::is_notice(kind))
+    {
+        Some(Format::Maxwell)
+    } else {
+        (is_wal2json_marker || action.len() == 1 && is_wal2json_change || is_wal2json_transaction)
+            .then_some(Format::Wal2json)
+    }
+}

@@ -1,0 +1,126 @@
+//! Parquet rows go from the decoder to the table as arrays. Only a slice with a bad row takes the path of text,
+//! which knows how to name it and set it aside.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field};
+
+use super::Job;
+use super::draft::Arena;
+use super::finish::{batch_of, finish, unknown_column};
+use super::parse::parse;
+use super::plan::{Column, Plan};
+use super::window::Window;
+use crate::changes::{Changes, Target};
+use crate::column::{Mode, Rules, Style, widened};
+use crate::convert::Converter;
+use crate::error::{Error, Result};
+use crate::input::{ParquetFile, Progress, Slice, json_block};
+use crate::options::OnNewColumn;
+use crate::types::column_type;
+
+const SLICE_ROWS: u64 = 128 << 10;
+
+pub(super) struct ParquetRows {
+    shared: Arc<Shared>,
+    slices: std::vec::IntoIter<Slice>,
+    window: Window<Vec<Changes>>,
+}
+
+struct Shared {
+    file: ParquetFile,
+    job: Job,
+    plan: Plan,
+    /// For each column of the file, its column in the plan.
+    planned: Vec<Option<usize>>,
+    progress: Progress,
+}
+
+impl ParquetRows {
+    pub(super) fn new(file: ParquetFile, job: Job, target: &Target, progress: &Progress) -> Result<Self> {
+        let mut plan = Plan { settled: true, ..Plan::new(target, &job) };
+        let fields = file.schema().fields();
+        plan.check_columns(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>(), &job)?;
+        let mut planned = Vec::new();
+        for field in fields {
+            let name = field.name();
+            match (plan.find(name), job.options.on_new_column) {
+                (Some(column), _) if planned.contains(&Some(column)) => {
+                    return Err(Error::in_file(&job.name, format!("it has the column \"{name}\" twice")));
+                }
+                (None, policy) if plan.creating || policy == OnNewColumn::Add && !field.data_type().is_null() => {
+                    let data_type = column_type(field.data_type()).map_err(|cause| Error::in_file(&job.name, cause))?;
+                    plan.add(name, data_type, job.style(name, Style::default()));
+                }
+                (None, OnNewColumn::Fail) => return Err(Error::in_file(&job.name, unknown_column(name, "fail"))),
+                _ => {}
+            }
+            planned.push(plan.find(name));
+        }
+        let slices = file.slices(SLICE_ROWS).into_iter();
+        Ok(Self {
+            shared: Arc::new(Shared { file, job, plan, planned, progress: progress.clone() }),
+            slices,
+            window: Window::new(),
+        })
+    }
+
+    pub(super) fn next(&mut self) -> Result<Option<Vec<Changes>>> {
+        while self.window.has_room()
+            && let Some(slice) = self.slices.next()
+        {
+            let shared = self.shared.clone();
+            self.window.push(move || shared.read(slice).inspect(|_| shared.progress.add(slice.bytes)));
+        }
+        self.window.pop()
+    }
+}
+
+impl Shared {
+    fn read(&self, slice: Slice) -> Result<Vec<Changes>> {
+        let (batch, mut plan) = (self.file.read(slice)?, self.plan.clone());
+        if let Some(rows) = self.convert(&batch, &mut plan)? {
+            return Ok(vec![Changes::of_rows(rows)]);
+        }
+        let (block, arena) = (json_block(&batch, slice.first_row)?, Arena::default());
+        Ok(finish(parse(&block, &self.job, &plan, &arena)?, &self.job, &plan)?.unwrap_or_default())
+    }
+
+    /// The batch in the plan's types, which it may widen; `None` if some row is bad.
+    fn convert(&self, batch: &RecordBatch, plan: &mut Plan) -> Result<Option<RecordBatch>> {
+        let (mut fields, mut arrays, mut good) = (Vec::new(), Vec::new(), true);
+        for (array, planned) in batch.columns().iter().zip(&self.planned) {
+            let Some(column) = planned.map(|planned| &mut plan.columns[planned]) else {
+                good &= self.job.options.on_new_column != OnNewColumn::Quarantine
+                    || array.logical_null_count() == array.len();
+                continue;
+            };
+            match self.convert_column(array, column) {
+                Ok(array) if !column.required || array.null_count() == 0 => {
+                    fields.push(Field::new(&column.name, column.data_type.clone(), true));
+                    arrays.push(array);
+                }
+                _ => good = false,
+            }
+        }
+        let is_lacking = |(index, column): (usize, &Column)| {
+            column.required && !column.defaulted && !self.planned.contains(&Some(index))
+        };
+        good &= batch.num_rows() == 0 || !plan.columns.iter().enumerate().any(is_lacking);
+        good.then(|| batch_of(fields, arrays, batch.num_rows())).transpose()
+    }
+
+    /// Writers pick wide types by habit, so a column takes on the file's type only if a value needs it.
+    fn convert_column(&self, array: &ArrayRef, column: &mut Column) -> Result<ArrayRef> {
+        let converter = |mode| Converter { rules: Rules { mode, ..self.job.rules() }, style: column.style };
+        let file_type = column_type(array.data_type()).unwrap_or(DataType::Null);
+        let Some(wider) = widened(&column.data_type, &file_type).filter(|_| !file_type.is_floating()) else {
+            return converter(Mode::Rows).convert(array, &column.data_type);
+        };
+        converter(Mode::Log).convert(array, &column.data_type).or_else(|_| {
+            column.data_type = wider;
+            converter(Mode::Log).convert(array, &column.data_type)
+        })
+    }
+}
