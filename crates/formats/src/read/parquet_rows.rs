@@ -39,7 +39,7 @@ struct Shared {
 
 impl ParquetRows {
     pub(super) fn new(file: ParquetFile, job: Job, target: &Target, progress: &Progress) -> Result<Self> {
-        let mut plan = Plan { settled: true, ..Plan::new(target, &job) };
+        let mut plan = Plan::new(target, &job).into_settled();
         let fields = file.schema().fields();
         plan.check_columns(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>(), &job)?;
         let mut planned = Vec::new();

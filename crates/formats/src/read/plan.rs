@@ -61,6 +61,10 @@ impl Plan {
         plan
     }
 
+    pub(super) fn into_settled(self) -> Self {
+        Self { settled: true, ..self }
+    }
+
     fn push(&mut self, column: Column) {
         self.exact.insert(column.name.clone(), self.columns.len());
         self.folded.entry(fold(&column.name)).or_insert(self.columns.len());

@@ -72,7 +72,7 @@ impl Survey {
         }
         let mut file = Clues::default();
         self.columns.iter().filter(|column| !column.shape.is_text()).for_each(|column| file.merge(&column.shape.clues));
-        let mut plan = Plan { settled: true, ..first.clone() };
+        let mut plan = first.clone().into_settled();
         for Surveyed { name, planned, mut shape, present } in self.columns {
             if begun && planned.is_some() {
                 shape.clues.only_point = u64::MAX;
