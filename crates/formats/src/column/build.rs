@@ -84,11 +84,13 @@ impl Builder<'_> {
             DataType::Date32 => {
                 self.primitives::<Date32Type>(cells, to, |text, _| moment(text)?.date(zone, mode == Mode::Assign))
             }
-            &TIME => self.primitives::<Time64MicrosecondType>(cells, to, |text, _| match moment(text) {
-                Ok(moment @ Moment::Finite { time: Some(_), .. }) if mode == Mode::Assign => {
-                    Ok(moment.wall_clock(zone)?.rem_euclid(MICROS_PER_DAY))
-                }
-                _ => parse_time(text),
+            &TIME => self.primitives::<Time64MicrosecondType>(cells, to, |text, _| {
+                parse_time(text).or_else(|cause| match moment(text) {
+                    Ok(moment @ Moment::Finite { time: Some(_), .. }) if mode == Mode::Assign => {
+                        Ok(moment.wall_clock(zone)?.rem_euclid(MICROS_PER_DAY))
+                    }
+                    _ => Err(cause),
+                })
             }),
             DataType::Timestamp(TimeUnit::Microsecond, None) => {
                 self.primitives::<TimestampMicrosecondType>(cells, to, |text, _| moment(text)?.wall_clock(zone))

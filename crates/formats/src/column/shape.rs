@@ -85,7 +85,7 @@ impl Extent {
     fn decimal(&self) -> Option<DataType> {
         let scale = if self.integer_digits + self.written_scale <= 38 { self.written_scale } else { self.scale };
         let limit: u32 = if self.integer_digits + scale <= 38 { 38 } else { 76 };
-        let room = if scale == 0 { limit } else { ROOMY_INTEGER_DIGITS.min(limit.saturating_sub(scale)) };
+        let room = if scale == 0 { 38 } else { ROOMY_INTEGER_DIGITS.min(limit.saturating_sub(scale)) };
         decimal(self.integer_digits.max(room), scale)
     }
 }
@@ -135,6 +135,9 @@ impl Shape {
     }
 
     fn observe(&mut self, cell: &Cell, declared: &Declared, to: &DataType, style: &Style, rules: &Rules) {
+        if *to == DataType::Null && declared.data_type.as_ref().is_some_and(|declared| *declared != TIME) {
+            return;
+        }
         if declared.wire == Wire::Connect {
             match cell.raw.parse() {
                 Ok(count) if cell.kind == Kind::Number && to.is_temporal() => return self.clues.note_count(count, to),
@@ -209,6 +212,9 @@ impl Shape {
     fn observe_field(&mut self, text: &str, rules: &Rules) -> u16 {
         if rules.date_format.and_then(|format| format.parse(text)).is_some() {
             return self.observe_moment(text, rules);
+        }
+        if let Some(moment) = Moment::parse_iso(text) {
+            return moment_kind(moment);
         }
         let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
         // Zero-padded codes, telephone numbers and IP addresses only look like numbers.

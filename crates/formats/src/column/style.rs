@@ -159,7 +159,7 @@ impl Clues {
     fn mark(&self, file: &Self, delimiter: Option<u8>) -> Mark {
         let doubtful = match delimiter {
             Some(b';') => self.either_point || self.either_comma,
-            Some(b',') | None => false,
+            Some(b',') | None => file.only_comma > 0,
             Some(_) => self.either_comma,
         };
         match (self.only_point, self.only_comma) {
@@ -167,7 +167,7 @@ impl Clues {
             (1.., _) if !self.dressed => Mark::Plain,
             (1.., _) => Mark::Point,
             _ if !self.dressed && !self.either_point => Mark::Plain,
-            _ if file.only_comma > 0 && file.only_point == 0 => Mark::Comma,
+            _ if file.only_comma > 0 && file.only_point == 0 && delimiter != Some(b',') => Mark::Comma,
             _ if doubtful && (file.only_point == 0 || file.only_comma > 0) => Mark::Unknown,
             _ if self.dressed => Mark::Point,
             _ => Mark::Plain,

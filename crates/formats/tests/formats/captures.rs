@@ -96,7 +96,7 @@ fn captures_without_a_schema() {
         check(case, &new_table(&["id"]));
     }
     check("pg-flattened", &table("id int key, customer text required, amount_cents bigint, updated_at timestamptz"));
-    check("pg-toast", &table("id int key, n int, body text required, data bytea"));
+    check("pg-toast", &table("id int key, n int, body text, data bytea"));
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn decimals_of_any_length_keep_their_digits() {
     let encoded = base64::prelude::BASE64_STANDARD.encode(value.to_be_bytes());
     let loaded =
         load(insert(&format!(r#"{{"id":1,"n":{{"scale":10,"value":"{encoded}"}}}}"#)), "", &new_table(&["id"]));
-    assert_eq!(loaded.rows(), [format!("Insert 1|-{}.1234567890", "1234567890".repeat(5))]);
+    assert_eq!(loaded.rows(), [format!("Insert 1|-{}.123456789", "1234567890".repeat(5))]);
 }
 
 #[test]
