@@ -163,6 +163,9 @@ impl StoredType {
             DataType::UInt64 => Self::UInt64,
             DataType::Float32 => Self::Float32,
             DataType::Float64 => Self::Float64,
+            DataType::Decimal128(_, ..0) | DataType::Decimal256(_, ..0) => {
+                return Err(Error::Invalid("a decimal column cannot have a negative scale: use a scale of 0".into()));
+            }
             DataType::Decimal128(precision, scale) => Self::Decimal128(*precision, *scale),
             DataType::Decimal256(precision, scale) => Self::Decimal256(*precision, *scale),
             DataType::Utf8 => Self::Text,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use crate::mask::Masks;
@@ -108,6 +109,20 @@ impl TableDef {
     pub fn start_epoch(&mut self) {
         self.epoch += 1;
         self.source = None;
+    }
+
+    /// Stored segments are searched in the order they were written in, and text sorts unlike what it spells.
+    pub(crate) fn check_order_survives(&self, next: &Self) -> Result<()> {
+        let is_bytes = |column: &Column| matches!(column.data_type, DataType::Utf8 | DataType::Binary);
+        for column in self.columns_of(&[&self.key[..], &self.cluster].concat())? {
+            if next.column(column.id).is_ok_and(|next| is_bytes(next) != is_bytes(&column)) {
+                return Err(Error::Invalid(format!(
+                    "the table is sorted by {}, and the new type sorts differently: copy the rows to a new table",
+                    column.name
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn column_ids(&self) -> Vec<ColumnId> {

@@ -54,14 +54,24 @@ pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
-/// Sorts the changes of one key as [`compare`] orders them, keeping the given order on a tie.
+/// The higher of two positions, either of which may be missing.
+pub(crate) fn higher<T: AsRef<[u8]>>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).max_by(|a, b| compare(a.as_ref(), b.as_ref()))
+}
+
+/// The same for positions that [`compare`] holds equal.
+pub(crate) fn identity(position: &[u8]) -> [&[u8]; 3] {
+    transaction_and_lsn(position).map_or([position, &[], &[]], |([epoch, transaction], lsn)| [epoch, transaction, lsn])
+}
+
+/// Sorts changes as [`compare`] orders them, and by `rank` on a tie.
 ///
 /// It takes two passes because `compare` is a total order only on well-formed logs.
-pub(crate) fn sort<'a, T>(items: &mut [T], position: impl Fn(&T) -> &'a [u8]) {
-    items.sort_by(|a, b| position(a).cmp(position(b)));
+pub(crate) fn sort<'a, T, R: Ord>(items: &mut [T], position: impl Fn(&T) -> &'a [u8], rank: impl Fn(&T) -> R) {
+    items.sort_unstable_by_key(|item| (position(item), rank(item)));
     let transaction = |item: &T| transaction_and_lsn(position(item)).map(|(transaction, _)| transaction);
     for run in items.chunk_by_mut(|a, b| transaction(a).is_some() && transaction(a) == transaction(b)) {
-        run.sort_by_key(|item| transaction_and_lsn(position(item)).map(|(_, lsn)| lsn));
+        run.sort_unstable_by_key(|item| (transaction_and_lsn(position(item)).map(|(_, lsn)| lsn), rank(item)));
     }
 }
 

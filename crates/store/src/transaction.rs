@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::catalog::Writer;
 use crate::lease::Pin;
 use crate::store::{Context, random_id};
-use crate::{Definition, Error, LogEntry, Object, ObjectId, Progress, Result, Snapshot, Store, Table, Version};
+use crate::{Definition, Error, Hold, LogEntry, Object, ObjectId, Progress, Result, Snapshot, Store, Table, Version};
 
 /// Cloning forks the transaction, which is how a statement is undone. Forks share what they have read.
 #[derive(Clone)]
@@ -141,6 +141,11 @@ impl Transaction {
         let mut definition = Definition::clone(&before);
         change(&mut definition);
         let definition = self.checked(id, definition)?;
+        if let Some((old, new)) = before.table.as_ref().zip(definition.table.as_ref())
+            && !self.read(id)?.parts.is_empty()
+        {
+            old.check_order_survives(new)?;
+        }
         if definition != *before {
             let version = self.state.version;
             let (object, _) = self.edit(id)?;
@@ -241,7 +246,10 @@ impl Transaction {
         if self.needs_exact_version.load(Ordering::Relaxed) && writer.version != self.base.version {
             return Ok(false);
         }
-        for before in self.reads.lock().iter().filter_map(|id| self.base.objects.get(id)) {
+        if self.edited().any(|id| self.reaches_back(id)) && writer.has_forgotten_since(self.base.revision)? {
+            return Ok(false);
+        }
+        for before in self.reads.lock().iter().filter_map(|&id| self.base.get(id)) {
             // Masks name rows by their place, so a writer also needs the segments to be as it saw them.
             let writes = self.state.objects.get(&before.id).is_some_and(|now| now.written == self.state.version);
             let is_same = |(touched, layout)| touched == before.touched && (layout == before.layout || !writes);
@@ -256,6 +264,18 @@ impl Transaction {
             }
         }
         Ok(true)
+    }
+
+    /// Whether the object gains a pin, or a hold on past changes, that upkeep has not known to respect.
+    fn reaches_back(&self, id: ObjectId) -> bool {
+        let (Some(now), before) = (self.state.get(id), self.base.get(id)) else { return false };
+        let held = before.map_or(&[][..], |before| &before.progress.holds);
+        let is_new = |hold: &Hold| {
+            self.base.get(hold.table).is_some_and(|table| hold.version < table.written)
+                && !held.iter().any(|old| old.table == hold.table && old.version <= hold.version)
+        };
+        now.progress.holds.iter().any(is_new)
+            || now.definition.pin.is_some_and(|pin| before.is_none_or(|before| before.definition.pin != Some(pin)))
     }
 
     fn save(&self, writer: &mut Writer, statement: &str) -> Result<()> {

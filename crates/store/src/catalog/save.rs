@@ -55,6 +55,12 @@ impl<'a> Writer<'a> {
         Ok(query.query_row([id], |row| row.try_into()).optional()?)
     }
 
+    /// Whether upkeep has let go of anything since `revision`.
+    pub fn has_forgotten_since(&self, revision: i64) -> Result<bool> {
+        let mut query = self.catalog.prepare_cached("SELECT 1 FROM objects WHERE layout > ?")?;
+        Ok(self.removal > revision || query.exists([revision])?)
+    }
+
     pub fn owner_of(&self, name: &Name) -> Result<Option<ObjectId>> {
         let mut query =
             self.catalog.prepare_cached("SELECT id FROM objects WHERE schema = ? AND name = ? AND dropped IS NULL")?;

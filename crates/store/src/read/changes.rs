@@ -80,14 +80,9 @@ impl Table {
     }
 
     fn added(&self, index: usize, from: Version, columns: &[Column], with_raises: bool) -> Result<Frame> {
-        let part = &self.object.parts[index];
         let (frame, rows) = self.around(index, VERSION, from, &[VERSION, KIND])?;
         let (versions, kinds) = (frame.ints(VERSION)?, frame.codes(KIND));
-        let mut foreign = Vec::new();
-        if part.segment.meta.cloned_from_ordinal.is_some() {
-            let ends = part.masks.ends(&self.context, from, part.segment.meta.versions.0)?;
-            foreign.extend(ends.iter().filter(|end| end.reason == Reason::FOREIGN).map(|end| end.row));
-        }
+        let foreign = self.foreign_rows(index)?;
         let change = |at: usize| match Kind(kinds(at)) {
             _ if versions[at] <= from || versions[at] > self.version || foreign.binary_search(&rows[at]).is_ok() => {
                 None

@@ -62,9 +62,9 @@ impl Table {
             rows.sort_by_key(|&row| (versions[row as usize], ordinals[row as usize]));
             let (first, last) = (rows[0], rows[rows.len() - 1]);
             if !self.def.keyed {
-                let (added, removed): (Vec<u32>, Vec<u32>) = rows.iter().partition(|&&row| adds(row));
-                net.extend(added.iter().skip(removed.len()).map(|&row| (row, row, Change::Append)));
-                net.extend(removed.iter().skip(added.len()).map(|&row| (row, row, Change::Delete)));
+                let side = |adding: bool| rows.iter().copied().filter(move |&row| adds(row) == adding);
+                net.extend(side(true).skip(side(false).count()).map(|row| (row, row, Change::Append)));
+                net.extend(side(false).skip(side(true).count()).map(|row| (row, row, Change::Delete)));
                 continue;
             }
             match (adds(first), adds(last)) {

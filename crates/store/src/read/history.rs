@@ -60,7 +60,7 @@ impl Table {
         };
         let values = chunk.arrays(&self.def.column_ids())?;
         let values = Order::new(&values, &values)?;
-        let timeline = self.timeline(chunk, clock)?;
+        let mut timeline = self.timeline(chunk, clock)?;
         let (mut rows, mut from, mut to, mut events) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for group in starts.windows(2) {
             timeline(group[0] as usize..group[1] as usize, &mut events);
@@ -68,7 +68,11 @@ impl Table {
             for next in (1..events.len()).rev() {
                 events[next - 1].time = events[next - 1].time.min(events[next].time);
             }
-            events.dedup_by(|next, kept| next.row.zip(kept.row).is_some_and(|(a, b)| values.cmp(a, b).is_eq()));
+            events.dedup_by(|next, kept| {
+                let is_same = next.row.zip(kept.row).is_some_and(|(a, b)| values.cmp(a, b).is_eq());
+                kept.late &= next.late || !is_same;
+                is_same
+            });
             for (index, event) in events.iter().enumerate() {
                 let end = events.get(index + 1).map(|next| next.time);
                 let holds = at.is_none_or(|at| event.time <= at && end.is_none_or(|end| at < end));
@@ -90,7 +94,7 @@ impl Table {
         &'a self,
         chunk: &'a Frame,
         clock: Clock,
-    ) -> Result<impl Fn(std::ops::Range<usize>, &mut Vec<Event<'a>>)> {
+    ) -> Result<impl FnMut(std::ops::Range<usize>, &mut Vec<Event<'a>>)> {
         let (versions, ordinals, committed) = (chunk.ints(VERSION)?, chunk.ints(ORDINAL)?, chunk.ints(COMMITTED_AT)?);
         let (kinds, positions, reasons) = (chunk.codes(KIND), chunk.bytes(POSITION), chunk.codes(END_REASON));
         let (source_times, ends) = (chunk.optional_ints(SOURCE_TIME), chunk.optional_ints(END_VERSION));
@@ -101,14 +105,16 @@ impl Table {
         };
         let removed = (0..chunk.len()).map(|row| ends(row).filter(|_| leaves_no_record(reasons(row))));
         let removed_at = self.commit_times(&removed.map(|end| end.unwrap_or(i64::MAX)).collect::<Vec<_>>())?;
-        Ok(move |records: std::ops::Range<usize>, events: &mut Vec<Event<'a>>| {
+        let mut records = Vec::new();
+        Ok(move |rows: std::ops::Range<usize>, events: &mut Vec<Event<'a>>| {
             let event = |row: usize| Event {
                 row: (!Kind(kinds(row)).is_tombstone()).then_some(row),
                 position: positions(row),
                 time: source_times(row).filter(|_| by_source).unwrap_or(committed[row]),
                 late: Kind(kinds(row)).has(Kind::LATE),
             };
-            let mut records: Vec<usize> = records.collect();
+            records.clear();
+            records.extend(rows);
             records.sort_by_key(|&row| (versions[row], ordinals[row]));
             events.clear();
             for &row in records.iter().filter(|&&row| !event(row).late) {

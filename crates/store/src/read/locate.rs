@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::UInt64Type;
 
+use crate::frame::cast;
 use crate::segment::{DataFile, Segment, Stat};
 use crate::sort::{Order, group_starts, partition_point, sort_frame};
 use crate::store::Context;
@@ -51,6 +52,19 @@ impl KeySet {
         let sorted = sort_frame(frame.clone().retain(|id, _| ids.contains(&id)).conform(&columns)?, &ids)?;
         let starts = group_starts(&sorted.arrays(&ids)?, sorted.len())?;
         Self::of_groups(columns, &sorted, &starts)
+    }
+
+    /// The keys in the types of `table`. Read in a narrower type of the past, newer rows would be out of order.
+    pub(super) fn widened(&self, table: &TableDef) -> Result<Self> {
+        let mut widened = self.clone();
+        for (column, keys) in widened.columns.iter_mut().zip(&mut widened.keys) {
+            if let Some(now) = table.columns.iter().find(|now| now.id == column.id)
+                && now.data_type.is_string() == column.data_type.is_string()
+            {
+                (*keys, *column) = (cast(keys, &now.data_type)?, now.clone());
+            }
+        }
+        Ok(widened)
     }
 
     /// One key for each group of `sorted`.

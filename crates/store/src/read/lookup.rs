@@ -50,6 +50,7 @@ fn each<T: Sync, R: Send>(items: &[T], rows: usize, work: impl Fn(&T) -> Result<
 impl Table {
     /// The rows that have one of `keys`.
     pub fn lookup(&self, keys: &KeySet, columns: &[Column]) -> Result<Frame> {
+        let keys = keys.widened(self.object.table()?)?;
         let parts: Vec<(usize, &Part)> = self.row_parts().collect();
         let frames = each(&parts, keys.len(), |&(index, part)| {
             let located = keys.locate(&self.context, &self.def, &part.segment)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Int64Array, UInt8Array};
 
-use super::{KeySet, Table};
+use super::{Hit, KeySet, Table};
 use crate::record::Reason;
 use crate::segment::Class;
 use crate::system::{self, *};
@@ -29,6 +29,27 @@ impl Table {
         frame.set_ints(END_ORDINAL, ends.iter().map(|end| end.map(|end| end.ordinal)).collect::<Int64Array>());
         frame.set(END_REASON, Arc::new(ends.iter().map(|end| end.map(|end| end.reason.0)).collect::<UInt8Array>()));
         frame.filter_by(|at| ends[at].is_none_or(|end| end.reason != Reason::FOREIGN))
+    }
+
+    /// Leaves out the rows that lie in a cloned segment but were never part of the clone.
+    pub(crate) fn drop_foreign(&self, hits: &mut Vec<Hit>) -> Result<()> {
+        for (index, part) in self.object.parts.iter().enumerate() {
+            if part.segment.meta.cloned_from_ordinal.is_some() && hits.iter().any(|hit| hit.address.part() == index) {
+                let foreign = self.foreign_rows(index)?;
+                hits.retain(|hit| hit.address.part() != index || foreign.binary_search(&hit.address.row()).is_err());
+            }
+        }
+        Ok(())
+    }
+
+    /// In ascending order; none unless the segment is a clone's.
+    pub(super) fn foreign_rows(&self, index: usize) -> Result<Vec<u32>> {
+        let part = &self.object.parts[index];
+        if part.segment.meta.cloned_from_ordinal.is_none() {
+            return Ok(Vec::new());
+        }
+        let ends = part.masks.ends(&self.context, 0, part.segment.meta.versions.0)?;
+        Ok(ends.iter().filter(|end| end.reason == Reason::FOREIGN).map(|end| end.row).collect())
     }
 
     /// Every record of `keys`, current or not.

@@ -16,7 +16,7 @@ use crate::object::{Expired, Part};
 use crate::segment::{Class, Segment};
 use crate::system::{self, *};
 use crate::write::Output;
-use crate::{Column, Frame, Object, ObjectId, Result, Sorter, Store, Table, Version};
+use crate::{Column, Frame, Object, ObjectId, Result, Sorter, Store, Table, Version, position};
 
 struct Compaction<'a> {
     table: &'a Table,
@@ -54,6 +54,11 @@ impl Store {
             // Read inside the catalog's transaction, so that not even a writer without the lock can slip in.
             let latest = self.context.snapshot()?.0;
             let Some(now) = latest.objects.get(&id).filter(|now| compaction.still_holds(now)) else { return Ok(None) };
+            // A tag, a hold or a longer retention may have come to need what this rewrite left out.
+            let is_pinned = |pin: &Version| *pin < compaction.expired.floor && !compaction.pins.contains(pin);
+            if latest.pins().iter().any(is_pinned) || self.storage_floor(&latest, now)? < compaction.expired.floor {
+                return Ok(None);
+            }
             let old: Vec<&Part> = chosen.iter().map(|&index| &object.parts[index]).collect();
             compaction.swap(writer, now, &old, &segments)?;
             for (segment, old, merged) in &merged_masks {
@@ -185,8 +190,9 @@ impl Compaction<'_> {
             (tombstones.ints(VERSION)?, tombstones.ints(COMMITTED_AT)?, tombstones.bytes(POSITION));
         let ends = tombstones.optional_ints(END_VERSION);
         let is_old = |row: usize| times[row] <= cutoff && ends(row).is_none();
-        let highest = (0..tombstones.len()).filter(|&row| is_old(row)).map(&positions).max();
-        self.expired.tombstones = self.expired.tombstones.take().max(highest.map(<[u8]>::to_vec));
+        let highest = (0..tombstones.len()).filter(|&row| is_old(row)).map(&positions);
+        let highest = highest.max_by(|a, b| position::compare(a, b)).map(<[u8]>::to_vec);
+        self.expired.tombstones = position::higher(self.expired.tombstones.take(), highest);
         let ends: Int64Array =
             (0..tombstones.len()).map(|row| ends(row).or(is_old(row).then_some(versions[row]))).collect();
         Ok(tombstones.clone().with(END_VERSION, Arc::new(ends)))

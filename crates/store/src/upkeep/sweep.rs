@@ -14,9 +14,9 @@ impl Store {
             return Ok(0);
         }
         self.remove_dropped()?;
-        // Leases first: whoever reads the catalog after this finds no garbage in it.
-        let leases = self.context.lease.live()?;
-        let oldest_read = leases.values().copied().min().unwrap_or(i64::MAX);
+        // In this order: a reader that the leases do not show yet starts at this revision or a later one.
+        let revision = self.context.snapshot()?.0.revision;
+        let oldest_read = self.context.lease.live()?.into_values().fold(revision, i64::min);
         let is_thorough = effort == Effort::Vacuum;
         let mut files = Vec::new();
         self.context.catalog.write(|writer| {

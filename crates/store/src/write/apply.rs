@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use arrow::array::BinaryArray;
+use arrow::array::BinaryBuilder;
 
 use super::{Applied, Op, Output, Staged, inherit};
 use crate::read::Address;
@@ -52,8 +52,15 @@ impl<'a> Writing<'a> {
         let epoch = position::epoch_prefix(self.table.def.epoch);
         let positions = {
             let (ops, given) = (frame.codes(OP), frame.bytes(POSITION));
-            let prefix = |row| if Op(ops(row)).has(Op::EXACT) { &[][..] } else { &epoch[..] };
-            BinaryArray::from_iter_values((0..frame.len()).map(|row| [prefix(row), given(row)].concat()))
+            let (mut positions, mut position) =
+                (BinaryBuilder::with_capacity(frame.len(), frame.len() * 8), Vec::new());
+            for row in 0..frame.len() {
+                position.clear();
+                position.extend_from_slice(if Op(ops(row)).has(Op::EXACT) { &[] } else { &epoch });
+                position.extend_from_slice(given(row));
+                positions.append_value(&position);
+            }
+            positions.finish()
         };
         Ok(frame.with(POSITION, Arc::new(positions)))
     }
@@ -104,12 +111,12 @@ impl Transaction {
             applied.add(writing.apply_chunk(0, refills)?);
         }
         writing.install(self)?;
-        let highest = |moves: &Frame| (0..moves.len()).map(moves.bytes(POSITION)).max().map(<[u8]>::to_vec);
-        let highest = staged.notes.moves.iter().filter_map(highest).max();
-        let highest = highest.map(|position| [position::epoch_prefix(table.def.epoch), position].concat());
+        let moves = staged.notes.moves.iter().flat_map(|moves| (0..moves.len()).map(moves.bytes(POSITION)));
+        let highest = moves.max_by(|a, b| position::compare(a, b));
+        let highest = highest.map(|position| [&position::epoch_prefix(table.def.epoch), position].concat());
         self.define(id, |definition| {
             if let Some(def) = &mut definition.table {
-                (def.inherits, def.last_move) = (true, def.last_move.take().max(highest));
+                (def.inherits, def.last_move) = (true, position::higher(def.last_move.take(), highest));
             }
         })?;
         Ok(Some(linked))

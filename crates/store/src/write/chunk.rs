@@ -123,6 +123,7 @@ impl Writing<'_> {
             return Ok(Default::default());
         }
         ended.retain(|hit| wanted.binary_search(&hit.key).is_ok());
+        self.table.drop_foreign(&mut ended)?;
         let subset = KeySet::new(&self.table.def, &keys.frame().take(wanted.to_vec())?)?;
         let in_history = self.table.hits(&subset, &[Class::History])?.1;
         ended.extend(in_history.into_iter().map(|hit| Hit { key: wanted[hit.key as usize], ..hit }));
@@ -185,7 +186,7 @@ fn in_order_of_application(chunk: Frame, starts: &[u32]) -> Result<Frame> {
         {
             match group.clone().any(|row| Op(ops(row)).has(Kind::EDIT)) {
                 true => rows[group.clone()].sort_by_key(|&row| Op(ops(row as usize)).is(Op::INSERT)),
-                false => position::sort(&mut rows[group.clone()], |&row| positions(row as usize)),
+                false => position::sort(&mut rows[group.clone()], |&row| positions(row as usize), |&row| row),
             }
             ordinals[group].sort_unstable();
         }

@@ -25,6 +25,11 @@ use crate::{ColumnId, Error, Frame, KeySet, Result, Table, TableDef, position};
 
 type Origin<'a> = Vec<&'a [u8]>;
 
+fn outranks(origin: &Origin, other: &Origin) -> bool {
+    let first_difference = origin.iter().zip(other).map(|(a, b)| position::compare(a, b)).find(|order| order.is_ne());
+    first_difference.map_or(origin.len() > other.len(), |order| order.is_gt())
+}
+
 /// An `INHERITED` value is, for each column: its id, the number of positions in its origin, and each position after
 /// its length. All numbers are four bytes, little-endian.
 fn encode<'a>(columns: impl Iterator<Item = (ColumnId, &'a Origin<'a>)>) -> Option<Vec<u8>> {
@@ -80,7 +85,7 @@ pub(crate) fn resolve(table: &TableDef, frames: &[Frame]) -> Result<(Frame, Vec<
                 let passed_on = inherited[donor].iter().find(|(id, _)| *id == column);
                 origin.extend(passed_on.map_or_else(|| vec![positions(donor)], |(_, origin)| origin.clone()));
             }
-            if origin > inherited[row][slot].1 {
+            if outranks(&origin, &inherited[row][slot].1) {
                 (inherited[row][slot].1, sources[row], improved[row]) =
                     (origin, donor.and_then(|donor| sources[donor]), true);
             }
@@ -104,10 +109,8 @@ fn donors(table: &TableDef, all: &Frame) -> Result<Vec<(usize, Option<usize>)>> 
         (all.ints(VERSION)?, all.ints(ORDINAL)?, all.bytes(POSITION), all.codes(KIND));
     let is_source_delete = |row: usize| Kind(kinds(row)).is_tombstone() && !Kind(kinds(row)).has(Kind::EDIT);
     let mut rows: Vec<usize> = (0..all.len()).collect();
-    rows.sort_by_key(|&row| {
-        (!(is_source_delete(row) && position::is_from_log(positions(row))), versions[row], ordinals[row])
-    });
-    position::sort(&mut rows, |&row| positions(row));
+    let comes_first = |row: usize| is_source_delete(row) && position::is_from_log(positions(row));
+    position::sort(&mut rows, |&row| positions(row), |&row| (!comes_first(row), versions[row], ordinals[row], row));
 
     let (mut last, mut donors) = (vec![None; all.len()], Vec::new());
     // The latest delete, and the record that it deleted.
@@ -205,7 +208,7 @@ pub(super) fn linked(table: &Table, staged: Option<(&Writing, &Staged)>) -> Resu
         moves = staged.notes.moves.iter().map(|moves| writing.prepare(moves.clone())).collect::<Result<_>>()?;
         let lowest =
             staged.notes.lowest_position.as_ref().map(|at| [&position::epoch_prefix(table.def.epoch)[..], at].concat());
-        reaches_back &= lowest <= table.def.last_move;
+        reaches_back &= lowest.zip(table.def.last_move.as_ref()).is_none_or(|(a, b)| position::compare(&a, b).is_le());
     }
     let arrivals: HashSet<i64> =
         moves.iter().flat_map(|moves: &Frame| moves.ints(ORDINAL).unwrap_or_default()).copied().collect();
@@ -220,21 +223,23 @@ pub(super) fn linked(table: &Table, staged: Option<(&Writing, &Staged)>) -> Resu
     if moves.is_empty() {
         return Ok(Frame::default());
     }
-    let at: HashSet<&[u8]> = (0..moves.len()).map(moves.bytes(POSITION)).filter(|at| !position::is_blank(at)).collect();
+    let positioned = (0..moves.len()).map(moves.bytes(POSITION)).filter(|at| !position::is_blank(at));
+    let at: HashSet<_> = positioned.map(position::identity).collect();
     let chunks =
         || staged.into_iter().flat_map(|(writing, staged)| staged.sorted.iter().map(|chunk| writing.prepare(chunk?)));
     let mut sides = vec![moves.clone()];
     for chunk in chunks() {
         let chunk = chunk?;
         let (ops, positions, ordinals) = (chunk.codes(OP), chunk.bytes(POSITION), chunk.ints(ORDINAL)?);
-        let pairs = |row: usize| at.contains(positions(row)) || arrivals.contains(&(ordinals[row] + 1));
+        let pairs =
+            |row: usize| at.contains(&position::identity(positions(row))) || arrivals.contains(&(ordinals[row] + 1));
         sides.push(chunk.filter_by(|row| Op(ops(row)).is(Op::DELETE) && pairs(row))?);
     }
     if reaches_back || sides[1..].iter().map(Frame::len).sum::<usize>() < moves.len() {
         sides.push(stored_where(
             table,
             |meta| meta.class != Class::Rows,
-            |kind, held| kind.is_tombstone() && at.contains(held),
+            |kind, held| kind.is_tombstone() && at.contains(&position::identity(held)),
         )?);
     }
     let keys = KeySet::new(&table.def, &Frame::concat(&sides)?.retain(|id, _| table.def.key.contains(&id)))?;

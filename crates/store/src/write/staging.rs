@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 
 use crate::record::Kind;
 use crate::system::{self, *};
-use crate::{Column, Frame, Result, Sorted, Sorter, Store, TableDef};
+use crate::{Column, Frame, Result, Sorted, Sorter, Store, TableDef, position};
 
 /// What a staged row asks for: a value of the `OP` column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,8 +139,8 @@ impl Notes {
                 .extend(Some(frame.filter_by(|row| Op(ops(row)).has(Kind::MOVED))?).filter(|moves| !moves.is_empty()));
         }
         if table.last_move.is_some() {
-            let lowest = (0..frame.len()).map(frame.bytes(POSITION)).min().map(<[u8]>::to_vec);
-            self.lowest_position = self.lowest_position.take().into_iter().chain(lowest).min();
+            let lowest = (0..frame.len()).map(frame.bytes(POSITION)).chain(self.lowest_position.as_deref());
+            self.lowest_position = lowest.min_by(|a, b| position::compare(a, b)).map(<[u8]>::to_vec);
         }
         Ok(())
     }

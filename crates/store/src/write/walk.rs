@@ -168,7 +168,9 @@ impl<'a> Walk<'a> {
 
     fn take(&mut self, mut step: Step<'a>, key: u32, first_record: usize) {
         if step.op.has(Kind::EDIT) && !step.op.has(Op::EXACT) {
-            step.position = step.position.max(self.holder.map_or(self.floor, |holder| holder.position));
+            // A tombstone outlives a truncate, so it may lie below the floor.
+            let held = position::higher(self.holder.map(|holder| holder.position), Some(self.floor));
+            step.position = position::higher(held, Some(step.position)).unwrap_or_default();
         }
         match self.judge(step) {
             Verdict::Wins if step.op.is(Op::DELETE) => self.delete(step),
@@ -191,7 +193,8 @@ impl<'a> Walk<'a> {
             return Verdict::Late;
         }
         let Some(holder) = self.holder else {
-            let is_too_old = self.dropped_tombstones.is_some_and(|highest| step.position <= highest);
+            let is_too_old =
+                self.dropped_tombstones.is_some_and(|highest| position::compare(step.position, highest).is_le());
             return if is_too_old && !position::is_blank(step.position) { Verdict::TooOld } else { Verdict::Wins };
         };
         match position::compare(step.position, holder.position) {
@@ -229,15 +232,17 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Whether an ended record of the key has this position.
+    /// Whether an ended record of the key, or its tombstone below a truncate, has this position.
     fn is_known(&self, step: Step, key: u32, first_record: usize) -> bool {
         let (keys, past) = (&self.facts.past_keys, self.facts.past.bytes(POSITION));
         let stored =
             (keys.partition_point(|&other| other < key)..keys.partition_point(|&other| other <= key)).map(past);
         let new =
             self.records[first_record..].iter().rev().find(|record| record.end.is_some()).map(|record| record.position);
+        let truncated =
+            self.holder.map(|holder| holder.position).filter(|at| position::compare(at, self.floor).is_lt());
         !position::is_blank(step.position)
-            && stored.chain(new).any(|known| position::compare(known, step.position).is_eq())
+            && stored.chain(new).chain(truncated).any(|known| position::compare(known, step.position).is_eq())
     }
 
     fn upsert(&mut self, step: Step<'a>) {

@@ -1,1 +1,5 @@
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod log;
+mod model;
+mod support;
