@@ -100,6 +100,12 @@ impl Lease {
     }
 }
 
+/// The lease that a data file is named after; `None` for a file that is not ours.
+pub(crate) fn writer_of(file: &str) -> Option<&str> {
+    let (lease, number) = file.strip_suffix(".parquet")?.split_once('-')?;
+    (lease.len() == 16 && u64::from_str_radix(lease, 16).is_ok() && number.parse::<u64>().is_ok()).then_some(lease)
+}
+
 /// The revision is written twice, so that a read that overlaps a write is noticed.
 fn read_revision(path: &std::path::Path) -> Option<i64> {
     let bytes = fs::read(path).ok()?;

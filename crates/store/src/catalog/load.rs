@@ -21,6 +21,7 @@ impl Catalog {
             if revision == known.revision {
                 return Ok(None);
             }
+            self.check_format(catalog)?;
             let mut objects = known.objects.clone();
             if removal > known.revision {
                 let mut query = catalog.prepare_cached("SELECT id FROM objects")?;

@@ -62,6 +62,7 @@ impl Catalog {
             }
         };
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        self.check_format(&transaction)?;
         let mut edit = Writer::new(&transaction)?;
         let result = write(&mut edit)?;
         if result.is_some() {
@@ -112,15 +113,22 @@ impl Catalog {
         if pragma("application_id")? != APPLICATION_ID {
             return Err(Error::Invalid(format!("{root} is not an evenkeel database")));
         }
-        let format = pragma("user_version")?;
-        if format > FORMAT_VERSION {
-            return Err(Error::Invalid(format!(
-                "{root} has format version {format}, and this evenkeel reads up to {FORMAT_VERSION}: upgrade evenkeel"
-            )));
-        }
+        self.check_format(&connection)?;
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304")?;
         Ok(connection)
+    }
+
+    /// Asked again at each new revision, since a newer build may upgrade the catalog while this one has it open.
+    fn check_format(&self, connection: &Connection) -> Result<()> {
+        let format: i64 = connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+        if format > FORMAT_VERSION {
+            return Err(Error::Invalid(format!(
+                "{} has format version {format}, and this evenkeel reads up to {FORMAT_VERSION}: upgrade evenkeel",
+                self.folder.root().display()
+            )));
+        }
+        Ok(())
     }
 
     pub fn blob(&self, id: i64) -> Result<Vec<u8>> {

@@ -56,7 +56,7 @@ impl Store {
         folder
             .list("data")?
             .iter()
-            .filter(|name| !files.contains(name.as_str()))
+            .filter(|name| crate::lease::writer_of(name).is_some() && !files.contains(name.as_str()))
             .try_for_each(|name| folder.delete(name))?;
         sync_folder(folder.root())?;
         Ok(report)

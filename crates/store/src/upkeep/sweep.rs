@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::lease::writer_of;
 use crate::{Effort, Result, Snapshot, Store};
 
 /// How long the log of a dropped object stays, in microseconds.
@@ -77,8 +78,7 @@ impl Store {
         let latest = self.context.snapshot()?.0;
         let (used, waiting) = (in_use(&latest).0, self.context.catalog.garbage_files()?);
         files.retain(|file| {
-            let writer = file.strip_suffix(".parquet").and_then(|name| name.split_once('-'));
-            writer.is_some_and(|(lease, _)| !leases.contains_key(lease))
+            writer_of(file).is_some_and(|lease| !leases.contains_key(lease))
                 && !used.contains(file.as_str())
                 && !waiting.contains(file)
         });

@@ -210,3 +210,16 @@ impl Db {
         self.store.sweep(effort).unwrap();
     }
 }
+
+pub fn longs(values: &[i64]) -> ArrayRef {
+    Arc::new(Int64Array::from(values.to_vec()))
+}
+
+pub fn data_files(store: &Store) -> Vec<std::path::PathBuf> {
+    let entries = std::fs::read_dir(store.path().join("data")).into_iter().flatten();
+    sorted(entries.map(|entry| entry.unwrap().path()))
+}
+
+pub fn alter(db: &Db, id: ObjectId, change: impl FnOnce(&mut TableDef)) {
+    db.commit(|transaction| transaction.define(id, |definition| change(definition.table.as_mut().unwrap())));
+}
