@@ -170,6 +170,9 @@ impl Frame {
     pub fn size(&self) -> usize {
         let size = |array: &ArrayRef| match array.data_type().primitive_width() {
             Some(width) => width * array.len(),
+            None if *array.data_type() == DataType::Utf8View => {
+                16 * array.len() + array.as_string_view().total_buffer_bytes_used()
+            }
             None => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size()),
         };
         self.columns.iter().map(|(_, array)| size(array)).sum()
@@ -179,9 +182,11 @@ impl Frame {
     pub(crate) fn encode(&self) -> Result<Vec<u8>> {
         let fields: Vec<_> =
             self.iter().map(|(id, array)| Field::new(id.to_string(), array.data_type().clone(), true)).collect();
+        // A slice of string views would otherwise be written with all the text that it shares.
+        let own = |array: &ArrayRef| array.as_string_view_opt().map_or(array.clone(), |views| Arc::new(views.gc()));
         let batch = RecordBatch::try_new_with_options(
             Arc::new(Schema::new(fields)),
-            self.iter().map(|(_, array)| array.clone()).collect(),
+            self.iter().map(|(_, array)| own(array)).collect(),
             &RecordBatchOptions::new().with_row_count(Some(self.len)),
         )?;
         let options = IpcWriteOptions::try_new(8, false, arrow::ipc::MetadataVersion::V5)?;

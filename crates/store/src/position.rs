@@ -97,6 +97,7 @@ pub fn sequence_positions(columns: &[ArrayRef]) -> Result<ArrayRef> {
 type Encoder = Box<dyn Fn(usize, &mut Vec<u8>)>;
 
 fn encoder(column: &ArrayRef) -> Result<Encoder> {
+    let unordered = || Error::Invalid("sequence needs columns that hold numbers, times or text".into());
     Ok(match column.data_type() {
         DataType::UInt64 | DataType::Decimal128(..) | DataType::Decimal256(..) => {
             let scale = match column.data_type() {
@@ -113,7 +114,7 @@ fn encoder(column: &ArrayRef) -> Result<Encoder> {
                 out.extend((if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }).to_be_bytes());
             })
         }
-        DataType::Utf8 | DataType::Binary => {
+        DataType::Utf8 | DataType::Utf8View | DataType::Binary | DataType::BinaryView => {
             let values = cast(column, &DataType::Binary)?.as_binary::<i32>().clone();
             Box::new(move |row, out| {
                 for &byte in values.value(row) {
@@ -123,13 +124,12 @@ fn encoder(column: &ArrayRef) -> Result<Encoder> {
                 out.extend([0, 0]);
             })
         }
-        other if other.is_nested() || matches!(other, DataType::Interval(_)) => {
-            return Err(Error::Invalid("sequence needs columns that hold numbers, times or text".into()));
-        }
-        _ => {
+        DataType::Interval(_) => return Err(unordered()),
+        other if other.is_integer() || other.is_temporal() || *other == DataType::Boolean => {
             let values = cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
             Box::new(move |row, out| push_integer(&values.value(row).to_be_bytes(), out))
         }
+        _ => return Err(unordered()),
     })
 }
 

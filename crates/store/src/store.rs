@@ -61,7 +61,7 @@ impl Context {
 
     /// A worker holds several copies of its chunk at a time: as read, sorted, applied and encoded.
     pub fn chunk_bytes(&self) -> usize {
-        (self.config.memory_limit / 12 / self.workers()).min(64 << 20)
+        (self.config.memory_limit / 12 / self.workers()).clamp(1 << 10, 64 << 20)
     }
 
     /// The latest snapshot, and a pin that keeps its files.

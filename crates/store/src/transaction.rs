@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::catalog::Writer;
 use crate::lease::Pin;
 use crate::store::{Context, random_id};
-use crate::{Definition, Error, Hold, LogEntry, Object, ObjectId, Progress, Result, Snapshot, Store, Table, Version};
+use crate::{Definition, Error, LogEntry, Object, ObjectId, Progress, Result, Snapshot, Store, Table, Version};
 
 /// Cloning forks the transaction, which is how a statement is undone. Forks share what they have read.
 #[derive(Clone)]
@@ -246,8 +246,10 @@ impl Transaction {
         if self.needs_exact_version.load(Ordering::Relaxed) && writer.version != self.base.version {
             return Ok(false);
         }
-        if self.edited().any(|id| self.reaches_back(id)) && writer.has_forgotten_since(self.base.revision)? {
-            return Ok(false);
+        for object in self.edits.keys().filter_map(|&id| self.state.get(id)) {
+            if !self.past_is_kept(writer, object)? {
+                return Ok(false);
+            }
         }
         for before in self.reads.lock().iter().filter_map(|&id| self.base.get(id)) {
             // Masks name rows by their place, so a writer also needs the segments to be as it saw them.
@@ -266,16 +268,19 @@ impl Transaction {
         Ok(true)
     }
 
-    /// Whether the object gains a pin, or a hold on past changes, that upkeep has not known to respect.
-    fn reaches_back(&self, id: ObjectId) -> bool {
-        let (Some(now), before) = (self.state.get(id), self.base.get(id)) else { return false };
+    /// Upkeep has not known of a pin or a hold that the object gains, and may have let go of what it is to keep.
+    fn past_is_kept(&self, writer: &Writer, object: &Object) -> Result<bool> {
+        let before = self.base.get(object.id);
         let held = before.map_or(&[][..], |before| &before.progress.holds);
-        let is_new = |hold: &Hold| {
-            self.base.get(hold.table).is_some_and(|table| hold.version < table.written)
-                && !held.iter().any(|old| old.table == hold.table && old.version <= hold.version)
-        };
-        now.progress.holds.iter().any(is_new)
-            || now.definition.pin.is_some_and(|pin| before.is_none_or(|before| before.definition.pin != Some(pin)))
+        for hold in &object.progress.holds {
+            let Some(table) = self.base.get(hold.table) else { continue };
+            let is_new = !held.iter().any(|old| old.table == hold.table && old.version <= hold.version);
+            if is_new && writer.floor(table.id)? > hold.version.max(table.floor()) {
+                return Ok(false);
+            }
+        }
+        let pin = object.definition.pin.filter(|&pin| before.is_none_or(|before| before.definition.pin != Some(pin)));
+        Ok(pin.is_none() || !writer.has_forgotten_since(self.base.revision)?)
     }
 
     fn save(&self, writer: &mut Writer, statement: &str) -> Result<()> {

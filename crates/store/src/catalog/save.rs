@@ -55,6 +55,12 @@ impl<'a> Writer<'a> {
         Ok(query.query_row([id], |row| row.try_into()).optional()?)
     }
 
+    /// The table's floor; 0 if it is gone.
+    pub fn floor(&self, id: ObjectId) -> Result<Version> {
+        let mut query = self.catalog.prepare_cached("SELECT expired ->> 'floor' FROM objects WHERE id = ?")?;
+        Ok(query.query_row([id], |row| row.get(0)).optional()?.unwrap_or(0))
+    }
+
     /// Whether upkeep has let go of anything since `revision`.
     pub fn has_forgotten_since(&self, revision: i64) -> Result<bool> {
         let mut query = self.catalog.prepare_cached("SELECT 1 FROM objects WHERE layout > ?")?;

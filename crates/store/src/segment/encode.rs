@@ -68,9 +68,9 @@ pub(super) fn write(
 
 fn describe(table: &TableDef, id: ColumnId, array: &ArrayRef) -> Column {
     let name = match table.column(id) {
-        Ok(column) => column.name.clone(),
-        Err(_) if id >= system::FIRST => system::column(id).name,
-        Err(_) => format!("_evenkeel_dropped_{id}"),
+        Ok(column) if !column.name.starts_with("_evenkeel_") => column.name.clone(),
+        _ if id >= system::FIRST => system::column(id).name,
+        _ => format!("_evenkeel_column_{id}"),
     };
     Column::new(id, name, array.data_type().clone())
 }

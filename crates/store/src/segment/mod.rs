@@ -42,7 +42,7 @@ pub(crate) struct Meta {
     pub rows: u32,
     /// The size of the rows in memory.
     pub bytes: u64,
-    /// Segments of one run were written together, and their keys do not overlap.
+    /// Segments of one run were written together, and no key is in two of them unless the table is a bag.
     pub run: i64,
     pub sorted_by: Vec<ColumnId>,
     /// The lowest and highest version of its records.

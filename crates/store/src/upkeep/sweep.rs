@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use crate::catalog::Writer;
 use crate::lease::writer_of;
 use crate::{Effort, Result, Snapshot, Store};
 
-/// How long the log of a dropped object stays, in microseconds.
-const DROPPED_LOG_RETENTION: i64 = 7 * 86_400_000_000;
+/// How long log entries stay that no read of a table needs, in microseconds.
+const LOG_RETENTION: i64 = 7 * 86_400_000_000;
 
 impl Store {
     /// Returns how many files it deleted. Only `Effort::Vacuum` looks for files that a crashed writer left.
@@ -31,11 +32,7 @@ impl Store {
                 }
             }
             if is_thorough {
-                let cutoff = self.now() - DROPPED_LOG_RETENTION;
-                writer.run(
-                    "DELETE FROM log WHERE committed_at < ? AND object NOT IN (SELECT id FROM objects)",
-                    [cutoff],
-                )?;
+                self.trim_log(writer, &latest)?;
                 writer.shrink()?;
             }
             Ok((is_thorough || !garbage.is_empty()).then_some(()))
@@ -45,6 +42,22 @@ impl Store {
         }
         files.iter().try_for_each(|file| self.context.folder.delete(file))?;
         Ok(files.len())
+    }
+
+    /// Deletes the old entries that no floor will ever pass: of dropped objects, and of commits that only made progress.
+    fn trim_log(&self, writer: &Writer, latest: &Snapshot) -> Result<()> {
+        let now = self.now();
+        let sql = "DELETE FROM log WHERE committed_at < ? AND object NOT IN (SELECT id FROM objects)";
+        writer.run(sql, [now - LOG_RETENTION])?;
+        for object in latest.objects() {
+            let Some(retention) = object.table().map_or(Some(0), |table| table.retention) else { continue };
+            writer.run(
+                "DELETE FROM log WHERE object = ?1 AND committed_at < ?2 AND version < ?3 AND source_time IS NULL
+                 AND version NOT IN (SELECT version FROM definitions WHERE object = ?1)",
+                [object.id, now.saturating_sub(retention.max(LOG_RETENTION)), object.touched],
+            )?;
+        }
+        Ok(())
     }
 
     /// Removes the dropped objects that no tag reaches.

@@ -36,10 +36,16 @@ pub struct Source {
     pub keys: i64,
     pub postgresql: bool,
     pub inherits: bool,
+    pub changes_keys: bool,
     pub truncates: bool,
 }
 
 impl Source {
+    pub fn any(rng: &mut Rng, inherits: bool) -> Self {
+        let keys = [4, 12, 40][rng.usize(..3)];
+        Self { keys, postgresql: rng.bool(), inherits, changes_keys: true, truncates: rng.bool() }
+    }
+
     pub fn log(&self, rng: &mut Rng, steps: i64) -> Vec<Event> {
         let (mut held, mut log) = (BTreeMap::<i64, Row>::new(), Vec::new());
         for step in 1..=steps {
@@ -53,7 +59,7 @@ impl Source {
                 }
                 (Some(old), 1..8) => (Action::Delete, old),
                 (Some(old), 8..12) => (Action::Upsert, old),
-                (Some(old), 12..22) if other != id && !held.contains_key(&other) => {
+                (Some(old), 12..22) if self.changes_keys && other != id && !held.contains_key(&other) => {
                     emit(Action::Delete, &old);
                     (if self.inherits { Action::Move } else { Action::Upsert }, Row { id: other, ..old })
                 }

@@ -3,8 +3,10 @@
 mod columns;
 mod concurrency;
 mod files;
+mod format;
 mod log;
 mod model;
+mod reading;
 mod replacing;
 mod retention;
 mod support;

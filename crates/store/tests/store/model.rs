@@ -153,7 +153,7 @@ fn check_lookup(rng: &mut Rng, table: &Table, held: &[Row]) {
 }
 
 fn check_log(rng: &mut Rng, inherits: bool) {
-    let source = Source { keys: [4, 12, 40][rng.usize(..3)], postgresql: rng.bool(), inherits, truncates: rng.bool() };
+    let source = Source::any(rng, inherits);
     let (mut case, steps) = (Case::keyed(rng), rng.i64(5..90));
     let log = source.log(rng, steps);
     let (sent, most, mut done) = (log::deliver(rng, &log), log.len() / rng.usize(1..6) + 1, 0);
@@ -198,6 +198,38 @@ fn a_table_is_a_function_of_its_log() {
 #[test]
 fn values_left_out_are_inherited_in_any_order() {
     for_each_seed(10, |rng| check_log(rng, true));
+}
+
+#[test]
+fn expiry_changes_neither_the_table_nor_what_is_tagged_or_held() {
+    for_each_seed(6, |rng| {
+        // A key change that arrives late can inherit only from history that is still there.
+        let source = Source { changes_keys: false, ..Source::any(rng, true) };
+        let (mut case, log) = (Case::keyed(rng), source.log(rng, 60));
+        alter(&case.db, case.id, |def| def.retention = Some(0));
+        let (stream, mut tags, mut held) = (case.db.add(definition("s", None)), Vec::new(), None);
+        for events in log::deliver(rng, &log).chunks(9) {
+            let staged = source.stage(&case.db.store, case.db.table(case.id).def(), events);
+            case.db.commit(|transaction| transaction.apply(case.id, &staged));
+            case.settle(rng);
+            let version = case.db.version();
+            if let Some(from) = held {
+                case.check_changes(&case.db.table(case.id).at(version), from);
+            }
+            if rng.u8(..4) == 0 {
+                case.db.add(Definition { pin: Some(version), ..definition(&format!("tag{version}"), None) });
+                tags.push(version);
+            } else if rng.bool() {
+                let holds = vec![Hold { table: case.id, version, max_lag: None }];
+                case.db
+                    .commit(|transaction| transaction.set_progress(stream, Progress { holds, ..Default::default() }));
+                held = Some(version);
+            }
+        }
+        assert_eq!(case.settle(rng), log::current(&log::spans(&log)), "{source:?}");
+        case.db.tidy(case.id, Effort::Vacuum);
+        tags.iter().for_each(|tag| assert_eq!(scan(&case.db.table(case.id).at(*tag)), case.versions[tag]));
+    });
 }
 
 /// Makes one random edit, and returns the rows that it should leave.

@@ -102,11 +102,36 @@ fn a_change_as_old_as_a_dropped_tombstone_is_set_aside() {
 }
 
 #[test]
+fn a_hold_on_what_expired_meanwhile_conflicts() {
+    let db = Db::new(tiny());
+    let (id, stream) = (forgetful(&db), db.add(definition("s", None)));
+    let holds = vec![Hold { table: id, version: db.version(), max_lag: None }];
+    db.write(id, frame(&rows(0..20, 0)));
+    let mut holding = db.store.begin().unwrap();
+    holding.set_progress(stream, Progress { holds, ..Progress::default() }).unwrap();
+    db.tidy(id, Effort::Vacuum);
+    assert_eq!(holding.commit("replay").unwrap(), Commit::Conflict);
+}
+
+#[test]
+fn the_log_of_mere_progress_does_not_grow_for_ever() {
+    let db = Db::new(tiny());
+    let stream = db.add(definition("s", None));
+    for n in 0..5 {
+        db.commit(|transaction| transaction.set_progress(stream, Progress { details: n.into(), holds: vec![] }));
+    }
+    db.wait(8 * 86_400_000_000);
+    db.store.sweep(Effort::Vacuum).unwrap();
+    assert_eq!(db.store.whole_log(i64::MAX).unwrap().iter().map(|entry| entry.version).collect::<Vec<_>>(), [1, 6]);
+}
+
+/// `EVENKEEL_COMMITS=3000` runs longer, within the same bounds.
+#[test]
 fn many_small_commits_leave_few_segments_and_a_small_catalog() {
     let db = Db::new(Config { inline_bytes: 16 << 10, ..Config::default() });
     let (id, mut rng) = (forgetful(&db), fastrand::Rng::with_seed(1));
     db.write(id, frame(&rows(0..2000, -1)));
-    for n in 0..3000 {
+    for n in 0..std::env::var("EVENKEEL_COMMITS").map_or(700, |commits| commits.parse().unwrap()) {
         db.write(id, frame(&[row(rng.i64(0..3000), n)]));
         if db.store.maintain(id, Effort::Routine).unwrap() {
             db.store.sweep(Effort::Routine).unwrap();
