@@ -25,4 +25,4 @@ pub use data::{Access, Data, Input, InputId, Key, Source, State, StateId};
 pub use delta::Delta;
 pub use explain::Step;
 pub use plan::{AggregateId, Options, Plan, PrepareError, Refreshed, Tables, prepare};
-pub use rewrite::{correct, refine};
+pub use rewrite::{correct, optimiser_rules, refine};

@@ -78,6 +78,17 @@ pub fn inline(expr: &Expr, exprs: &[Expr]) -> Result<Expr> {
     substitute(expr, |at| exprs.get(at).cloned())
 }
 
+/// Text that no other expression has. DataFusion's own leaves out parentheses, as in `a - (b - c)`.
+pub fn exact_text(expr: &Expr) -> String {
+    let enclose = |part: Expr| {
+        Ok(match part {
+            Expr::Column(_) | Expr::Literal(..) | Expr::Lambda(_) => Transformed::no(part),
+            _ => Transformed::yes(Expr::Column(Column::new_unqualified(format!("({part})")))),
+        })
+    };
+    expr.clone().transform_up(enclose).data().map_or_else(|_| format!("{expr:?}"), |it| it.to_string())
+}
+
 /// A compiled expression.
 #[derive(Clone, Debug)]
 pub struct Scalar {

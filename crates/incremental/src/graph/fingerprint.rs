@@ -1,11 +1,10 @@
 //! A digest of what a node computes, which does not depend on table names, sizes or the order of nodes.
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::{Graph, Op};
-use crate::scalar::types_of;
+use crate::scalar::{exact_text, types_of};
 
 pub fn of(graph: &Graph, op: &Op) -> String {
     let mut text = match op {
@@ -32,18 +31,8 @@ pub fn of(graph: &Graph, op: &Op) -> String {
     format!("{:032x}", fnv(text.as_bytes()))
 }
 
-/// Gives the shape of each expression too, since its text alone can leave out parentheses.
 fn list<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> String {
-    format!("{:?}", exprs.into_iter().map(|expr| format!("{expr} {}", shape(expr))).collect::<Vec<_>>())
-}
-
-fn shape(expr: &Expr) -> String {
-    let mut text = String::from("(");
-    let visited = expr.apply_children(|child| {
-        text.push_str(&shape(child));
-        Ok(TreeNodeRecursion::Continue)
-    });
-    text + if visited.is_ok() { ")" } else { "" }
+    format!("{:?}", exprs.into_iter().map(exact_text).collect::<Vec<_>>())
 }
 
 /// What a plan's display leaves out.

@@ -14,7 +14,9 @@ use crate::functions::canonical;
 use crate::graph::{Graph, Join, JoinKind, NodeId, Op};
 use crate::program::{Home, state_of};
 use crate::rules::Side;
-use crate::scalar::{Compiler, as_widened_column, column, columns_read, inline, substitute, type_of, types_of};
+use crate::scalar::{
+    Compiler, as_widened_column, column, columns_read, exact_text, inline, substitute, type_of, types_of,
+};
 
 /// Some of a lookup's keys, by position, as expressions over a node further down.
 type Passed = Vec<(usize, Expr)>;
@@ -141,13 +143,12 @@ impl<'a> Planner<'a> {
         {
             expr = canonical(expr, &data_type);
         }
-        Ok(Key {
-            column: as_widened_column(&expr, schema).map(|at| table.columns[at]),
-            text: substitute(&expr, |at| Some(column(table.columns[at])))?.to_string(),
-            value: self.compiler.scalar(&expr, schema)?,
-            data_type,
-            expr,
-        })
+        let stored = as_widened_column(&expr, schema).map(|at| table.columns[at]);
+        let mut text = exact_text(&substitute(&expr, |at| Some(column(table.columns[at])))?);
+        if let (None, Some(zone)) = (stored, &self.session.config_options().execution.time_zone) {
+            text = format!("{text} in {zone}");
+        }
+        Ok(Key { column: stored, text, value: self.compiler.scalar(&expr, schema)?, data_type, expr })
     }
 
     fn join(&mut self, join: &Join, keys: &[Expr]) -> Result<Route> {

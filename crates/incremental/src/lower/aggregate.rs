@@ -1,8 +1,8 @@
 //! Aggregates, with the extra columns that their upkeep needs. Grouping sets are a union of one aggregate each.
 
-use datafusion::common::{ScalarValue, internal_err};
+use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::grouping_set_to_exprlist;
+use datafusion::logical_expr::utils::{grouping_set_to_exprlist, powerset};
 use datafusion::logical_expr::{self as logical, Expr, GroupingSet, lit};
 
 use super::calls::{Upkeep, average, count_of_rows, count_of_values, sum_for_average, upkeep};
@@ -16,7 +16,13 @@ impl Lowering<'_> {
     pub(super) fn aggregate(&mut self, plan: &logical::Aggregate) -> Result<NodeId> {
         match plan.group_expr.as_slice() {
             [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => self.grouping_sets(plan, sets),
-            [Expr::GroupingSet(other)] => internal_err!("{other:?} was not expanded"),
+            [Expr::GroupingSet(GroupingSet::Rollup(keys))] => {
+                self.grouping_sets(plan, &(0..=keys.len()).map(|len| keys[..len].to_vec()).collect::<Vec<_>>())
+            }
+            [Expr::GroupingSet(GroupingSet::Cube(keys))] => {
+                let sets = powerset(keys)?.into_iter().map(|set| set.into_iter().cloned().collect());
+                self.grouping_sets(plan, &sets.collect::<Vec<_>>())
+            }
             groups => self.grouping_set(plan, groups, 0),
         }
     }

@@ -1,6 +1,8 @@
 //! Rewrites of a query as the SQL planner made it, before DataFusion analyses it. All keep its columns' names.
 
 mod dependent;
+mod guards;
+mod offsets;
 mod pull_up;
 mod set_operations;
 mod subqueries;
@@ -16,6 +18,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Volatility};
 use datafusion::optimizer::Optimizer;
 
+pub use guards::optimiser_rules;
 pub use ties::same_window;
 
 /// DataFusion's rules that give the shapes `lower` wants. Left out are those that copy limits, split aggregates or
@@ -38,23 +41,28 @@ const OPTIMISER_RULES: [&str; 12] = [
 /// Makes DataFusion give SQL's answer to a query, which must be neither analysed nor optimised yet.
 ///
 /// By itself DataFusion miscounts `INTERSECT ALL` and `EXCEPT ALL`, treats an unknown `IN` as false in many places,
-/// and refuses or mistakes many correlated subqueries. A query with none of these comes back as it was.
+/// can lose the order under an OFFSET, and refuses or mistakes many correlated subqueries. A query with none of these
+/// comes back as it was. Run the result with [`optimiser_rules`].
 pub fn correct(query: &LogicalPlan) -> Result<LogicalPlan> {
     // A correlated subquery may read the outer query twice, and both must then see the same rows.
     let correlated = any_expr(query, |expr| matches!(expr, Expr::OuterReferenceColumn(..)));
     let query = if correlated { ties::settle(query.clone())? } else { query.clone() };
-    subqueries::to_joins(set_operations::count_duplicates(query)?, false)
+    repair(query, false)
 }
 
 /// As [`correct`], and where SQL leaves a choice among tied rows, makes the one that an incremental plan makes.
 /// Run from scratch, the result is what a view must hold.
 pub fn refine(query: &LogicalPlan) -> Result<LogicalPlan> {
-    subqueries::to_joins(set_operations::count_duplicates(ties::settle(query.clone())?)?, true)
+    repair(ties::settle(query.clone())?, true)
+}
+
+fn repair(query: LogicalPlan, all_subqueries: bool) -> Result<LogicalPlan> {
+    subqueries::to_joins(offsets::number_rows(set_operations::count_duplicates(query)?)?, all_subqueries)
 }
 
 pub fn optimise(query: &LogicalPlan, session: &SessionState) -> Result<LogicalPlan> {
     let analysed = session.analyzer().execute_and_check(refine(query)?, session.config_options(), |_, _| ())?;
-    let mut optimiser = Optimizer::new();
+    let mut optimiser = Optimizer::with_rules(optimiser_rules());
     optimiser.rules.retain(|rule| OPTIMISER_RULES.contains(&rule.name()));
     optimiser.optimize(analysed, session, |_, _| ())
 }

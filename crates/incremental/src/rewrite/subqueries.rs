@@ -16,7 +16,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, JoinType, ScalarValue, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Column, DFSchema, JoinType, ScalarValue, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::first_last::first_value;
@@ -29,7 +29,7 @@ use datafusion::logical_expr::{
 
 use super::dependent::{self, join, value_if_unmatched};
 use super::pull_up::{Keyed, pull_up};
-use super::{Names, any_expr, columns_of, is_correlated, named_as, project, refers_to, replace};
+use super::{Names, any_expr, columns_of, is_correlated, named_as, outer_column, project, refers_to, replace};
 use crate::functions::only_value;
 
 /// Unless `all` is set, leaves the scalar subqueries that depend on no outer row, which DataFusion runs well.
@@ -136,7 +136,7 @@ impl Rewriter {
     }
 
     fn other(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
-        let base = plan.inputs()[0].clone();
+        let base = input_of(plan)?;
         let mut outer = Outer { plan: base.clone(), base };
         let mut exprs = Vec::new();
         for expr in plan.expressions() {
@@ -308,6 +308,18 @@ impl Rewriter {
             }
         }
     }
+}
+
+/// A step's input. A subquery in ORDER BY may use columns that are not selected, so a sort's input gains those.
+fn input_of(plan: &LogicalPlan) -> Result<LogicalPlan> {
+    let input = plan.inputs()[0];
+    let (LogicalPlan::Sort(_), LogicalPlan::Projection(selected)) = (plan, input) else { return Ok(input.clone()) };
+    let unselected = |column: &Column| {
+        let uses = |expr: &Expr| outer_column(expr, selected.input.schema()) == Some(column);
+        !selected.schema.has_column(column) && any_expr(plan, uses)
+    };
+    let extra = selected.input.schema().columns().into_iter().filter(unselected).map(Expr::Column);
+    project(selected.input.as_ref().clone(), selected.expr.iter().cloned().chain(extra).collect())
 }
 
 /// The parts of `SELECT value(calls) FROM rows`, a subquery that always has one row.

@@ -53,7 +53,7 @@ fn extend_order(order: &mut Vec<SortExpr>, exprs: impl IntoIterator<Item = Expr>
     }
 }
 
-fn is_sorted(plan: &LogicalPlan) -> bool {
+pub fn is_sorted(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => is_sorted(plan.inputs()[0]),
         other => matches!(other, LogicalPlan::Sort(_)),

@@ -1,0 +1,310 @@
+//! Seeded SQL: nested queries, and writes to the tables that they read. It depends on nothing but `std`.
+//!
+//! Every query yields `a BIGINT, b BIGINT, s TEXT`, so any can nest in any other, and has one right answer: whatever
+//! depends on order is ordered by all three. Domains are small and hold NULLs, so groups empty, refill and tie.
+
+/// Each table's name and columns. A column called `id` is the primary key.
+pub const TABLES: [(&str, &[(&str, &str)]); 3] = [
+    ("customers", &[("id", "BIGINT"), ("region", "TEXT"), ("tier", "BIGINT")]),
+    ("orders", &[("id", "BIGINT"), ("customer", "BIGINT"), ("status", "TEXT"), ("amount", "BIGINT")]),
+    ("visits", &[("customer", "INT"), ("pages", "BIGINT")]),
+];
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    /// Replaces rows with the same key, if the table has one. `rows` is the text after VALUES.
+    Insert {
+        table: &'static str,
+        rows: String,
+    },
+    Update {
+        table: &'static str,
+        set: Vec<(&'static str, String)>,
+        filter: String,
+    },
+    Delete {
+        table: &'static str,
+        filter: String,
+    },
+}
+
+impl std::fmt::Display for Write {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Insert { table, rows } => write!(f, "INSERT INTO {table} VALUES {rows}"),
+            Self::Update { table, set, filter } => {
+                let set: Vec<_> = set.iter().map(|(column, value)| format!("{column} = {value}")).collect();
+                write!(f, "UPDATE {table} SET {} WHERE {filter}", set.join(", "))
+            }
+            Self::Delete { table, filter } => write!(f, "DELETE FROM {table} WHERE {filter}"),
+        }
+    }
+}
+
+pub struct Generator {
+    state: u64,
+    aliases: usize,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self { state: seed, aliases: 0 }
+    }
+
+    /// A number below `limit`, by SplitMix64.
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.state = self.state.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        ((mixed ^ mixed >> 31) % limit as u64) as usize
+    }
+
+    pub fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
+        choices[self.below(choices.len())]
+    }
+
+    fn number(&mut self, limit: usize) -> String {
+        self.below(limit + 1).checked_sub(1).map_or("NULL".to_string(), |number| number.to_string())
+    }
+
+    fn word(&mut self) -> &'static str {
+        self.pick(&["NULL", "'east'", "'open'", "''"])
+    }
+
+    /// An insert into `TABLES[table]`.
+    pub fn insert(&mut self, table: usize) -> Write {
+        let first = self.below(12);
+        let mut row = |at: usize| match table {
+            0 => format!("({}, {}, {})", (first + at) % 6, self.word(), self.number(3)),
+            1 => format!("({}, {}, {}, {})", (first + 5 * at) % 12, self.number(6), self.word(), self.number(8)),
+            _ => format!("({}, {})", self.number(6), self.number(3)),
+        };
+        Write::Insert { table: TABLES[table].0, rows: (0..3).map(&mut row).collect::<Vec<_>>().join(", ") }
+    }
+
+    pub fn write(&mut self) -> Write {
+        let (some, other) = (self.below(3), self.number(6));
+        let delete = |table, filter| Write::Delete { table, filter };
+        match self.below(12) {
+            0 => {
+                let set = vec![("amount", "amount + 1".to_string()), ("customer", other)];
+                Write::Update { table: "orders", set, filter: format!("id % 3 = {some}") }
+            }
+            1 => Write::Update { table: "visits", set: vec![("customer", other)], filter: format!("pages = {some}") },
+            2 => delete("orders", format!("customer = {other} OR amount > {}", 4 + some)),
+            3 => delete("customers", format!("id % 3 = {some}")),
+            4 => delete("visits", format!("pages = {some} OR customer IS NULL")),
+            5 => delete(TABLES[some].0, self.pick(&["true", "false", "false"]).to_string()),
+            other => self.insert(other % 3),
+        }
+    }
+
+    /// A query with operators nested up to `depth` deep.
+    pub fn query(&mut self, depth: usize) -> String {
+        if depth == 0 {
+            return self.table();
+        }
+        match self.below(16) {
+            0 | 1 => self.row_by_row(depth),
+            2..=5 => self.join(depth),
+            6..=8 => self.aggregate(depth),
+            9 | 10 => self.subquery(depth),
+            11 | 12 => self.set_operation(depth),
+            13 | 14 => self.window(depth),
+            _ => self.limit(depth),
+        }
+    }
+
+    fn table(&mut self) -> String {
+        let query = self.pick(&[
+            "SELECT id AS a, tier AS b, region AS s FROM customers",
+            "SELECT id AS a, tier AS b, region AS s FROM customers",
+            "SELECT customer AS a, amount AS b, status AS s FROM orders",
+            "SELECT customer AS a, amount AS b, status AS s FROM orders",
+            "SELECT id AS a, customer AS b, status AS s FROM orders",
+            "SELECT CAST(customer AS BIGINT) AS a, pages AS b, 'open' AS s FROM visits",
+            "SELECT CAST(customer AS BIGINT) AS a, pages AS b, CAST(pages AS TEXT) AS s FROM visits",
+            "SELECT value AS a, value % 2 AS b, 'east' AS s FROM generate_series(1, 3)",
+        ]);
+        query.to_string()
+    }
+
+    /// An item for FROM, and its alias.
+    fn source(&mut self, depth: usize) -> (String, String) {
+        let depth = if self.below(4) == 0 { self.below(depth) } else { depth - 1 };
+        let query = self.query(depth);
+        self.aliases += 1;
+        (format!("({query}) t{}", self.aliases), format!("t{}", self.aliases))
+    }
+
+    /// One of the templates, with `$` and `#` standing for two aliases.
+    fn fill(&mut self, templates: &[&str], first: &str, second: &str) -> String {
+        self.pick(templates).replace('$', first).replace('#', second)
+    }
+
+    fn predicate(&mut self, t: &str) -> String {
+        let terms = ["$.b > 1", "$.a % 2 = 0", "$.s <> 'east'", "($.a IS NULL OR $.b < 4)", "$.a <> $.b", "$.b = 1"];
+        self.fill(&terms, t, "")
+    }
+
+    fn condition(&mut self, l: &str, r: &str) -> String {
+        let terms = [
+            "$.a = #.a",
+            "$.a = #.a",
+            "$.a = #.a",
+            "$.b = #.a",
+            "$.a = #.a AND $.s = #.s",
+            "$.a = #.b + 1",
+            "$.a = #.a AND $.b < #.b",
+            "$.a = #.a AND $.b > 1",
+            "$.a = #.a AND #.s <> 'open'",
+            "($.a IS NOT DISTINCT FROM #.a)",
+            "($.b IS NOT DISTINCT FROM #.b) AND $.a = #.a",
+            "$.a > #.b + 2",
+        ];
+        self.fill(&terms, l, r)
+    }
+
+    fn row_by_row(&mut self, depth: usize) -> String {
+        let (from, t) = self.source(depth);
+        let columns = self.pick(&[
+            "a, b, s",
+            "b AS a, a AS b, s",
+            "a % 3 AS a, coalesce(b, 0) AS b, upper(s) AS s",
+            "DISTINCT a, b % 2 AS b, s",
+            "CASE WHEN b > 2 THEN a END AS a, b, coalesce(s, 'east') AS s",
+            "unnest(make_array(a, b)) AS a, b, s",
+        ]);
+        format!("SELECT {columns} FROM {from} WHERE {}", self.predicate(&t))
+    }
+
+    fn join(&mut self, depth: usize) -> String {
+        let ((left, l), (right, r)) = (self.source(depth), self.source(depth));
+        let columns = [
+            "$.a AS a, #.b AS b, #.s AS s",
+            "#.a AS a, $.b AS b, $.s AS s",
+            "coalesce($.a, #.a) AS a, $.b + #.b AS b, #.s AS s",
+            "$.b AS a, #.b AS b, $.s AS s",
+        ];
+        let (columns, on) = (self.fill(&columns, &l, &r), self.condition(&l, &r));
+        match self.pick(&["INNER", "INNER", "LEFT", "LEFT", "RIGHT", "FULL", "self", "lateral"]) {
+            "self" => {
+                let body = left.trim_end_matches(&l);
+                format!("WITH w{l} AS {body} SELECT {columns} FROM w{l} {l}, w{l} {r} WHERE {on}")
+            }
+            "lateral" => format!(
+                "SELECT {columns} FROM {left}, LATERAL (SELECT * FROM {right} WHERE {on} \
+                 ORDER BY {r}.b NULLS LAST, {r}.a NULLS LAST, {r}.s NULLS LAST LIMIT 2) {r}"
+            ),
+            kind => format!("SELECT {columns} FROM {left} {kind} JOIN {right} ON {on}"),
+        }
+    }
+
+    fn call(&mut self) -> &'static str {
+        self.pick(&[
+            "count(*)",
+            "count(b)",
+            "sum(b)",
+            "min(b)",
+            "max(b)",
+            "max(b) - min(a)",
+            "count(DISTINCT b)",
+            "sum(DISTINCT b) + count(*)",
+            "floor(avg(b) * 8)",
+            "floor(avg(CAST(b * 3 AS DECIMAL(12, 2))) * 4)",
+            "sum(CAST(b * 3 AS DOUBLE))",
+            "floor(avg(CAST(b AS DOUBLE) * 2))",
+            "sum(b) FILTER (WHERE s = 'open')",
+            "max(b) FILTER (WHERE a > 1)",
+            "count(DISTINCT s) FILTER (WHERE b > 0)",
+            "bool_or(b > 2)",
+            "bit_xor(b)",
+            "floor(median(CAST(b AS DOUBLE)))",
+        ])
+    }
+
+    fn aggregate(&mut self, depth: usize) -> String {
+        let (from, _) = self.source(depth);
+        let (first, second) = (self.call(), self.call());
+        let (a, b) = (format!("CAST({first} AS BIGINT)"), format!("CAST({second} AS BIGINT)"));
+        let text = self.pick(&["max(s)", "min(s)", "'open'", "string_agg(s, '' ORDER BY s)"]);
+        let having = self.pick(&["", "", " HAVING count(*) > 1", " HAVING max(b) > 1"]);
+        let (columns, groups) = match self.below(8) {
+            0 => (format!("{a} AS x, {b} AS y, {text} AS z"), ""),
+            1 => (format!("{a} AS x, {b} AS y, s AS z"), " GROUP BY s"),
+            2 => (format!("a AS x, {b} AS y, s AS z"), " GROUP BY a, s"),
+            3 => (format!("a % 2 AS x, {b} AS y, {text} AS z"), " GROUP BY a % 2"),
+            4 => {
+                let sets =
+                    [" GROUP BY ROLLUP (s, a)", " GROUP BY CUBE (a, s)", " GROUP BY GROUPING SETS ((a), (s), (a))"];
+                (format!("a AS x, {b} + grouping(s) AS y, s AS z"), self.pick(&sets))
+            }
+            _ => (format!("a AS x, {b} AS y, {text} AS z"), " GROUP BY a"),
+        };
+        format!("SELECT x AS a, y AS b, z AS s FROM (SELECT {columns} FROM {from}{groups}{having}) g")
+    }
+
+    fn subquery(&mut self, depth: usize) -> String {
+        let ((outer, l), (inner, r)) = (self.source(depth), self.source(depth));
+        let filter = if self.below(3) == 0 { self.predicate(&r) } else { self.condition(&l, &r) };
+        let tests = [
+            "EXISTS (SELECT 1 @)",
+            "NOT EXISTS (SELECT 1 @)",
+            "$.b IN (SELECT #.b @)",
+            "$.b NOT IN (SELECT #.b @)",
+            "$.b > ALL (SELECT #.b @)",
+            "$.b <= ANY (SELECT #.a @)",
+            "$.b >= (SELECT max(#.b) @)",
+            "(SELECT count(*) @) = 0",
+            "$.a < (SELECT sum(#.b) + count(*) @)",
+            "$.b = (SELECT #.b @ ORDER BY #.b DESC NULLS LAST LIMIT 1)",
+            "EXISTS (SELECT count(*) @ HAVING count(*) <> 1)",
+            "$.a IN (SELECT count(*) @ GROUP BY #.s)",
+        ];
+        let test = self.fill(&tests, &l, &r).replace('@', &format!("FROM {inner} WHERE {filter}"));
+        match self.below(4) {
+            0 => format!("SELECT {l}.a, CAST({test} AS BIGINT) AS b, {l}.s FROM {outer}"),
+            1 => format!("SELECT {l}.a, {l}.b, {l}.s FROM {outer} WHERE {test} OR {}", self.predicate(&l)),
+            _ => format!("SELECT {l}.a, {l}.b, {l}.s FROM {outer} WHERE {test}"),
+        }
+    }
+
+    fn set_operation(&mut self, depth: usize) -> String {
+        let ((left, _), (right, _)) = (self.source(depth), self.source(depth));
+        let operator = self.pick(&["UNION ALL", "UNION", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL"]);
+        let columns = self.pick(&["a, b, s", "a, b % 2 AS b, 'open' AS s", "a % 2 AS a, a % 2 AS b, 'east' AS s"]);
+        format!("SELECT {columns} FROM {left} {operator} SELECT {columns} FROM {right}")
+    }
+
+    fn window(&mut self, depth: usize) -> String {
+        let (from, _) = self.source(depth);
+        let partition = self.pick(&["PARTITION BY a", "PARTITION BY a", "PARTITION BY s", "PARTITION BY a % 2, s", ""]);
+        let calls = [
+            "row_number() OVER ($ #)",
+            "rank() OVER ($ ORDER BY b NULLS FIRST)",
+            "lag(b) OVER ($ #)",
+            "sum(b) OVER ($)",
+            "sum(a) OVER ($ ORDER BY b NULLS LAST)",
+            "max(b) OVER ($ # ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING)",
+            "count(*) OVER ($ ORDER BY b NULLS LAST RANGE BETWEEN 2 PRECEDING AND CURRENT ROW)",
+            "first_value(b) OVER ($ #) + count(b) OVER (PARTITION BY s)",
+        ];
+        let call = self.fill(&calls, partition, "ORDER BY b DESC NULLS LAST, a NULLS LAST, s NULLS LAST");
+        match self.below(6) {
+            0 => format!("SELECT a, b, s FROM {from} QUALIFY {call} <= 2"),
+            1 => format!("SELECT DISTINCT ON (a) a, b, s FROM {from} ORDER BY a, b DESC NULLS LAST, s NULLS LAST"),
+            _ => format!("SELECT a, y AS b, s FROM (SELECT a, CAST({call} AS BIGINT) AS y, s FROM {from}) w"),
+        }
+    }
+
+    fn limit(&mut self, depth: usize) -> String {
+        let (from, _) = self.source(depth);
+        let order = self.pick(&[
+            "b DESC NULLS LAST, a NULLS LAST, s NULLS LAST",
+            "s DESC NULLS FIRST, b NULLS FIRST, a DESC NULLS LAST",
+            "a + b NULLS LAST, s NULLS FIRST, a NULLS LAST, b NULLS LAST",
+        ]);
+        let range = self.pick(&["LIMIT 1", "LIMIT 4", "LIMIT 3 OFFSET 2", "OFFSET 3"]);
+        format!("SELECT a, b, s FROM {from} ORDER BY {order} {range}")
+    }
+}

@@ -1,0 +1,177 @@
+//! A view as the engine would keep it, checking on the way every promise that the crate makes to the engine.
+
+use std::collections::HashSet;
+
+use datafusion::arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::{filter_record_batch, sort_to_indices, take_record_batch};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::TableScan;
+use evenkeel_incremental::{
+    Access, Data, Delta, Input, InputId, Options, Plan, PrepareError, Refreshed, Source, StateId, prepare, refine,
+};
+
+use crate::database::{Database, Table, conform, sorted, source, texts};
+
+pub struct View {
+    pub plan: Plan,
+    sql: String,
+    rows: RecordBatch,
+    pub states: Vec<RecordBatch>,
+    seen: Vec<Table>,
+    /// Answer probes with whole tables and give changes that cancel, as the engine may.
+    pub sloppy: bool,
+    pub rows_read: usize,
+}
+
+pub fn split_all() -> Options {
+    Options { split: (0..200).collect(), ..Options::default() }
+}
+
+pub fn plan(database: &Database, sql: &str, options: &Options) -> Result<Plan, PrepareError> {
+    let input = |scan: &TableScan| {
+        let at = database.tables.iter().position(|table| table.name == scan.table_name.table())?;
+        let table = &database.tables[at];
+        Some(Input { id: at as u64, primary_key: table.key.clone(), rows: table.rows.num_rows() as u64 })
+    };
+    prepare(&database.plan(sql)?, &database.session(), &input, options)
+}
+
+fn apply(rows: &RecordBatch, change: &Delta) -> RecordBatch {
+    let change = Delta { rows: conform(&change.rows, rows.schema_ref()), weights: change.weights.clone() };
+    let sum =
+        Delta::concat(rows.schema_ref(), [Delta::uniform(rows.clone(), 1), change]).unwrap().consolidate().unwrap();
+    let copies = |(row, weight): (u32, &i64)| {
+        std::iter::repeat_n(row, usize::try_from(*weight).expect("a row that was never stored is retracted"))
+    };
+    take_record_batch(&sum.rows, &UInt32Array::from_iter_values((0..).zip(&sum.weights).flat_map(copies))).unwrap()
+}
+
+fn assert_unique(rows: &RecordBatch, key: &[usize]) {
+    let keys = texts(&rows.project(key).unwrap());
+    assert_eq!(keys.iter().collect::<HashSet<_>>().len(), keys.len(), "the key {key:?} repeats");
+}
+
+fn assert_consolidated(change: &Delta) {
+    assert_eq!(change.clone().consolidate().unwrap().len(), change.len(), "a change is not consolidated");
+}
+
+impl View {
+    pub fn create(database: &Database, sql: &str, options: &Options) -> Self {
+        let plan = plan(database, sql, options).unwrap();
+        let mut states: Vec<RecordBatch> = Vec::new();
+        let build = |states: &[RecordBatch], state: Option<StateId>| {
+            let tables = |table| match table {
+                Source::Input(input) => Ok(source(&database.tables[input as usize].rows)),
+                Source::State(state) => Ok(source(&states[state])),
+            };
+            let query = state.map_or_else(|| plan.build_output(&tables), |state| plan.build_state(state, &tables));
+            let rows = database.run(&query.unwrap()).unwrap();
+            let schema = state.map_or(plan.schema(), |state| &plan.states()[state].schema);
+            assert!(rows.columns().iter().map(|it| it.data_type()).eq(schema.fields().iter().map(|it| it.data_type())));
+            conform(&rows, schema)
+        };
+        for state in 0..plan.states().len() {
+            states.push(build(&states, Some(state)));
+        }
+        let rows = build(&states, None);
+        Self { plan, sql: sql.into(), rows, states, seen: database.tables.clone(), sloppy: false, rows_read: 0 }
+    }
+
+    pub fn rows(&self) -> Vec<String> {
+        sorted(&self.rows)
+    }
+
+    pub fn refresh(&mut self, database: &Database) -> Result<Refreshed> {
+        let (before, now) = (&self.seen, &database.tables);
+        let (states, written) = (self.states.clone(), Vec::new());
+        let mut data = Memory { plan: &self.plan, before, now, states, written, sloppy: self.sloppy, rows_read: 0 };
+        let refreshed = self.plan.refresh(&mut data)?;
+
+        assert_consolidated(&refreshed.change);
+        (self.states, self.rows_read) = (data.states, data.rows_read);
+        self.rows = apply(&self.rows, &refreshed.change);
+        self.seen = database.tables.clone();
+        if let Some(state) = self.plan.states().iter().position(|state| state.is_output) {
+            self.states[state] = self.rows.clone();
+        }
+        self.plan.unique_key().into_iter().for_each(|key| assert_unique(&self.rows, key));
+        Ok(refreshed)
+    }
+
+    /// Refreshes, and compares with the query run from scratch.
+    pub fn check(&mut self, database: &Database) -> Refreshed {
+        let refreshed = self.refresh(database).unwrap();
+        let expected = database.run(&refine(&database.plan(&self.sql).unwrap()).unwrap()).unwrap();
+        assert_eq!(self.rows(), sorted(&expected), "{}", self.sql);
+        refreshed
+    }
+}
+
+struct Memory<'a> {
+    plan: &'a Plan,
+    before: &'a [Table],
+    now: &'a [Table],
+    states: Vec<RecordBatch>,
+    written: Vec<StateId>,
+    sloppy: bool,
+    rows_read: usize,
+}
+
+fn tuples(columns: &[ArrayRef], len: usize) -> Vec<Vec<ScalarValue>> {
+    (0..len).map(|row| columns.iter().map(|it| ScalarValue::try_from_array(it, row).unwrap()).collect()).collect()
+}
+
+impl Data for Memory<'_> {
+    fn delta(&mut self, input: InputId, columns: &[usize]) -> Result<Delta> {
+        assert!(self.plan.inputs().contains(&input));
+        let (before, now) = (&self.before[input as usize].rows, &self.now[input as usize].rows);
+        let both = Delta::concat(&now.schema(), [Delta::uniform(before.clone(), -1), Delta::uniform(now.clone(), 1)])?;
+        let change = if self.sloppy { both } else { both.consolidate()? };
+        Ok(Delta { rows: change.rows.project(columns)?, ..change })
+    }
+
+    fn probe(&mut self, access: &Access, keys: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
+        assert!(std::ptr::eq(access, &self.plan.accesses()[access.id]));
+        assert!(keys.iter().map(|values| values.data_type()).eq(access.keys.iter().map(|key| &key.data_type)));
+        let table = match access.source {
+            Source::Input(input) => &self.now[input as usize].rows,
+            Source::State(state) => &self.states[state],
+        };
+        let mut rows = table.project(&access.columns)?;
+        if !self.sloppy && !keys.is_empty() {
+            let wanted: HashSet<_> = tuples(keys, keys[0].len()).into_iter().collect();
+            assert_eq!(wanted.len(), keys[0].len(), "a key is asked for twice");
+            let values = access
+                .keys
+                .iter()
+                .map(|key| key.column.map_or_else(|| key.evaluate(&rows), |at| Ok(table.column(at).clone())));
+            let values = tuples(&values.collect::<Result<Vec<_>>>()?, rows.num_rows());
+            rows = filter_record_batch(
+                &rows,
+                &values.iter().map(|it| Some(wanted.contains(it))).collect::<BooleanArray>(),
+            )?;
+        }
+        self.rows_read += rows.num_rows();
+        Ok(vec![rows])
+    }
+
+    fn head(&mut self, state: StateId, rows: usize) -> Result<Vec<RecordBatch>> {
+        let table = &self.states[state];
+        let first = sort_to_indices(table.column(self.plan.states()[state].key[0]), None, Some(rows))?;
+        self.rows_read += first.len();
+        Ok(vec![if self.sloppy { table.clone() } else { take_record_batch(table, &first)? }])
+    }
+
+    fn write_state(&mut self, state: StateId, change: &Delta) -> Result<()> {
+        let about = &self.plan.states()[state];
+        assert!(!about.is_output && !change.is_empty() && !self.written.contains(&state));
+        assert_consolidated(change);
+        self.written.push(state);
+        self.states[state] = apply(&self.states[state], change);
+        if about.unique {
+            assert_unique(&self.states[state], &about.key);
+        }
+        Ok(())
+    }
+}
