@@ -134,6 +134,33 @@ impl From<io::Error> for Error {
     }
 }
 
+impl From<evenkeel_store::Error> for Error {
+    fn from(error: evenkeel_store::Error) -> Self {
+        let kind = match error {
+            evenkeel_store::Error::Invalid(_) => ErrorKind::Invalid,
+            evenkeel_store::Error::Io(_) | evenkeel_store::Error::Corrupt(_) => ErrorKind::Storage,
+            evenkeel_store::Error::Internal(_) => ErrorKind::Internal,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<evenkeel_formats::Error> for Error {
+    fn from(error: evenkeel_formats::Error) -> Self {
+        match error {
+            evenkeel_formats::Error::Io { .. } => Self::storage(error.to_string()),
+            evenkeel_formats::Error::Arrow(inner) => inner.into(),
+            _ => Self::invalid(error.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::storage(format!("the catalog holds a definition that this evenkeel cannot read: {error}"))
+    }
+}
+
 fn from_datafusion(error: &DataFusionError) -> Error {
     match error {
         DataFusionError::Diagnostic(diagnostic, inner) => {

@@ -1,5 +1,49 @@
-mod error;
-pub mod sql;
+//! evenkeel's SQL engine, and its library interface.
+//!
+//! ```
+//! use evenkeel_engine::{Config, Database, Outcome};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let mut connection = Database::open(folder.path(), Config::default())?.connect();
+//! connection.execute("CREATE TABLE sales (id BIGINT PRIMARY KEY, amount BIGINT)")?;
+//! connection.execute("CREATE MATERIALIZED VIEW total AS SELECT sum(amount) AS amount FROM sales")?;
+//! connection.execute("INSERT INTO sales VALUES (1, 30), (2, 12)")?;
+//! if let Outcome::Rows(rows) = connection.execute("SELECT amount FROM total")? {
+//!     for batch in rows {
+//!         assert_eq!(batch?.num_rows(), 1);
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod catalog;
+mod connection;
+mod database;
+mod ddl;
+mod error;
+mod export;
+mod load;
+mod query;
+#[doc(hidden)]
+pub mod sql;
+mod streams;
+mod system;
+mod upkeep;
+mod verify;
+mod views;
+mod work;
+mod write;
+
+pub use arrow;
+pub use connection::{Connection, Outcome};
+pub use database::{Backup, Config, Database};
 pub use error::{Error, ErrorKind, Place, Result};
+pub use load::{Load, LoadReport};
+pub use query::Rows;
 pub use sql::{ScriptStatement, split_statements};
+pub use verify::Verification;
+
+/// Rows as text, in the forms that the command line prints.
+pub mod text {
+    pub use evenkeel_formats::{TextColumn, Writer};
+}

@@ -31,8 +31,20 @@ impl Transaction {
         self.remove(id, addresses).map(drop)
     }
 
-    /// Sorts old and new rows together by their values, and pairs them off.
-    pub(super) fn replace_bag(&mut self, table: &Table, staged: &Staged, how: &Replacement) -> Result<Applied> {
+    /// Replaces the rows at the ascending `addresses` with the staged ones. A row that comes back as it was stays.
+    pub fn replace_rows(&mut self, id: ObjectId, addresses: Vec<i64>, staged: &Staged) -> Result<Applied> {
+        let addresses: Vec<Address> = addresses.into_iter().map(Address).collect();
+        self.replace_bag(&self.table(id)?, staged, &Replacement::default(), Some(&addresses))
+    }
+
+    /// Sorts old and new rows together by their values, and pairs them off. The old rows are all, or those `among`.
+    pub(super) fn replace_bag(
+        &mut self,
+        table: &Table,
+        staged: &Staged,
+        how: &Replacement,
+        among: Option<&[Address]>,
+    ) -> Result<Applied> {
         if table.object.row_count() == 0 {
             return self.apply(table.object.id, staged);
         }
@@ -41,7 +53,11 @@ impl Transaction {
         let ids: Vec<_> = compared.iter().map(|column| column.id).collect();
         let (mut both, seen) = (self.store().sorter(compared.clone()), Seen::new(table, &how.missing));
         compared.push(system::column(ADDRESS));
-        Task::run(table.scan(&compared, None)?).try_for_each(|old| both.push(old?))?;
+        let by_part = || among.unwrap_or_default().chunk_by(|a, b| a.part() == b.part());
+        match among {
+            Some(_) => by_part().try_for_each(|addresses| both.push(table.gather(addresses, &compared)?))?,
+            None => Task::run(table.scan(&compared, None)?).try_for_each(|old| both.push(old?))?,
+        }
         for new in staged.sorted.iter() {
             let new = new?.conform(&table.def.columns)?;
             seen.note_partitions(table, &new)?;
@@ -69,7 +85,11 @@ impl Transaction {
 
         let (missing, covered) = seen.missing(table, Class::Rows)?;
         let removing = Writing::new(table, self, 0);
-        for (part, rows) in missing {
+        for (part, mut rows) in missing {
+            if among.is_some() {
+                let own = by_part().find(|addresses| addresses[0].part() == part).unwrap_or_default();
+                rows &= own.iter().map(|address| address.row()).collect::<roaring::RoaringBitmap>();
+            }
             applied.counts.deleted += rows.len();
             removing.end_all(rows.iter().map(|row| Address::new(part, row)), Reason::REMOVED)?;
         }

@@ -115,7 +115,7 @@ impl Transaction {
     pub fn replace(&mut self, id: ObjectId, staged: &Staged, how: &Replacement) -> Result<Applied> {
         let table = self.table(id)?;
         if !table.def.keyed {
-            return self.replace_bag(&table, staged, how);
+            return self.replace_bag(&table, staged, how, None);
         }
         let (writing, seen) = (Writing::new(&table, self, staged.notes.rows), Seen::new(&table, &how.missing));
         let mut compared = table.def.value_columns();

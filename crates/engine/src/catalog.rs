@@ -1,0 +1,300 @@
+//! What the engine records about each kind of object, and how objects are found by name.
+//!
+//! These types are stored as JSON in the catalog, so their spelling is part of the format.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use evenkeel_store::{ColumnId, Definition, Name, Object, ObjectId, Snapshot, TableDef, Transaction};
+use serde::{Deserialize, Serialize};
+
+use crate::error::suggestion;
+use crate::sql::{self, ObjectKind};
+use crate::{Error, Result};
+
+/// Schemas, tags and the engine's own tables are filed under schemas that no user can name.
+const SCHEMAS: &str = "$schemas";
+const TAGS: &str = "$tags";
+const INTERNAL: &str = "$internal";
+pub const SYSTEM: &str = "system";
+pub const INFORMATION_SCHEMA: &str = "information_schema";
+
+pub const DAY_MICROS: i64 = 86_400_000_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Details {
+    Schema,
+    Tag,
+    Table(TableDetails),
+    View(BoundQuery),
+    MaterializedView(ViewDetails),
+    Stream(StreamDetails),
+    /// A table that serves `owner` and goes with it.
+    Internal {
+        owner: ObjectId,
+        role: Role,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TableDetails {
+    pub primary_key: Vec<ColumnId>,
+    pub partition_by: Vec<ColumnId>,
+    pub cluster_by: Vec<ColumnId>,
+    pub sequence: Vec<ColumnId>,
+    pub partition_retention: Option<i64>,
+    pub on_new_column: NewColumn,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NewColumn {
+    #[default]
+    Add,
+    Ignore,
+    Quarantine,
+    Fail,
+}
+
+/// A query's text, with what each name in it stood for. It follows its tables through renames and added columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BoundQuery {
+    pub sql: String,
+    /// New names for the query's first columns.
+    pub names: Vec<String>,
+    pub bindings: Vec<Binding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub name: Name,
+    pub object: ObjectId,
+    /// The table's columns under the names that they had. Empty for a plain view.
+    pub columns: Vec<(ColumnId, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ViewDetails {
+    pub query: BoundQuery,
+    pub time_zone: String,
+    pub refresh: Refresh,
+    pub require_incremental: bool,
+    pub serve_stale: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refresh {
+    OnCommit,
+    Manual,
+    /// Microseconds.
+    Every(i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StreamDetails {
+    pub table: ObjectId,
+    #[serde(rename = "type")]
+    pub kind: StreamKind,
+    pub max_lag: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StreamKind {
+    MinDelta,
+    AppendOnly,
+    Detail,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Quarantine,
+    LoadedFiles,
+    /// What a view keeps between refreshes.
+    State {
+        fingerprint: String,
+    },
+    /// Some of the owner's columns, sorted by keys that are computed from them. Its own columns are those, keys first.
+    Narrow {
+        keys: Vec<String>,
+        columns: Vec<ColumnId>,
+    },
+}
+
+impl Details {
+    pub fn of(object: &Object) -> Result<Self> {
+        Ok(Self::deserialize(&object.definition.details)?)
+    }
+
+    pub fn definition(&self, name: Name, table: Option<TableDef>) -> Result<Definition> {
+        Ok(Definition { name, table, pin: None, details: serde_json::to_value(self)? })
+    }
+
+    pub fn save(&self, transaction: &mut Transaction, id: ObjectId) -> Result<()> {
+        let details = serde_json::to_value(self)?;
+        Ok(transaction.define(id, |definition| definition.details = details)?)
+    }
+
+    pub fn query(&self) -> Option<&BoundQuery> {
+        match self {
+            Self::View(query) | Self::MaterializedView(ViewDetails { query, .. }) => Some(query),
+            _ => None,
+        }
+    }
+}
+
+/// `None` for the engine's own tables. It does not parse the definition, so it is cheap to ask of every object.
+pub fn kind(object: &Object) -> Option<ObjectKind> {
+    Some(match object.definition.details.get("kind")?.as_str()? {
+        "schema" => ObjectKind::Schema,
+        "tag" => ObjectKind::Tag,
+        "table" => ObjectKind::Table,
+        "view" => ObjectKind::View,
+        "materialized_view" => ObjectKind::MaterializedView,
+        "stream" => ObjectKind::Stream,
+        _ => return None,
+    })
+}
+
+pub fn of_kind(snapshot: &Snapshot, wanted: ObjectKind) -> Vec<&Arc<Object>> {
+    let mut objects: Vec<_> = snapshot.objects().filter(|object| kind(object) == Some(wanted)).collect();
+    objects.sort_by_key(|object| object.name());
+    objects
+}
+
+/// As in "materialized view daily".
+pub fn describe(object: &Object) -> String {
+    match kind(object) {
+        Some(kind @ (ObjectKind::Schema | ObjectKind::Tag)) => format!("{kind} {}", object.name().name),
+        Some(kind) => format!("{kind} {}", object.name()),
+        None => format!("table {}", object.name()),
+    }
+}
+
+pub fn table_details(object: &Object) -> Result<TableDetails> {
+    match Details::of(object)? {
+        Details::Table(details) => Ok(details),
+        Details::MaterializedView(_) => Err(Error::invalid(format!(
+            "{} changes only with its query: write to the tables that it reads",
+            describe(object)
+        ))),
+        _ => Err(Error::invalid(format!("{} is not a table", describe(object)))),
+    }
+}
+
+pub fn view_details(object: &Object) -> Result<ViewDetails> {
+    match Details::of(object)? {
+        Details::MaterializedView(details) => Ok(details),
+        _ => Err(Error::invalid(format!("{} is not a materialized view", describe(object)))),
+    }
+}
+
+pub fn qualify(name: &sql::Name) -> Name {
+    Name::new(name.schema.as_deref().unwrap_or(Name::DEFAULT_SCHEMA), &name.name)
+}
+
+/// The name under which an object of this kind is filed.
+pub fn filed_name(kind: ObjectKind, name: &sql::Name) -> Name {
+    match kind {
+        ObjectKind::Schema => Name::new(SCHEMAS, &name.name),
+        ObjectKind::Tag => Name::new(TAGS, &name.name),
+        _ => qualify(name),
+    }
+}
+
+pub fn internal_name(name: String) -> Name {
+    Name::new(INTERNAL, name)
+}
+
+fn is_relation(object: &Object) -> bool {
+    !object.name().schema.starts_with('$')
+}
+
+/// A table, view or stream.
+pub fn find<'a>(snapshot: &'a Snapshot, name: &sql::Name) -> Result<&'a Arc<Object>> {
+    let wanted = qualify(name);
+    snapshot.find(&wanted).filter(|object| is_relation(object)).ok_or_else(|| {
+        if [SYSTEM, INFORMATION_SCHEMA].contains(&wanted.schema.as_str()) {
+            return Error::invalid(format!("{name} can only be read"));
+        }
+        let names: Vec<String> = snapshot.objects().filter(|o| is_relation(o)).map(|o| o.name().to_string()).collect();
+        Error::invalid(format!(
+            "table {name} does not exist{}",
+            suggestion(&name.to_string(), names.iter().map(String::as_str))
+        ))
+    })
+}
+
+pub fn find_tag(snapshot: &Snapshot, tag: &str) -> Result<i64> {
+    let pin = |name: &str| snapshot.find(&Name::new(TAGS, name)).and_then(|tag| tag.definition.pin);
+    pin(tag).or_else(|| pin(&tag.to_lowercase())).ok_or_else(|| {
+        let tags = of_kind(snapshot, ObjectKind::Tag);
+        Error::invalid(format!(
+            "tag {tag} does not exist{}",
+            suggestion(tag, tags.iter().map(|tag| tag.name().name.as_str()))
+        ))
+    })
+}
+
+pub fn is_reserved_schema(schema: &str) -> bool {
+    schema.starts_with('$') || [SYSTEM, INFORMATION_SCHEMA, "pg_catalog"].contains(&schema)
+}
+
+/// Checks that an object can be given this name, and keeps its schema from being dropped meanwhile.
+pub fn claim_schema(transaction: &mut Transaction, name: &Name) -> Result<()> {
+    if is_reserved_schema(&name.schema) {
+        return Err(Error::invalid(format!("schema {} is evenkeel's own: choose another", name.schema)));
+    }
+    match transaction.state().find(&Name::new(SCHEMAS, &name.schema)) {
+        Some(schema) => Ok(transaction.touch(schema.id)?),
+        None if name.schema == Name::DEFAULT_SCHEMA => Ok(()),
+        None => Err(Error::invalid(format!("schema {0} does not exist: CREATE SCHEMA {0} makes it", name.schema))),
+    }
+}
+
+/// The views and streams that name `id`.
+pub fn dependents(snapshot: &Snapshot, id: ObjectId) -> Result<Vec<Arc<Object>>> {
+    let mut found = Vec::new();
+    for object in snapshot.objects().filter(|object| is_relation(object)) {
+        let depends = match Details::of(object)? {
+            Details::Stream(stream) => stream.table == id,
+            other => other.query().is_some_and(|query| query.bindings.iter().any(|binding| binding.object == id)),
+        };
+        found.extend(depends.then(|| object.clone()));
+    }
+    found.sort_by(|a, b| a.name().cmp(b.name()));
+    Ok(found)
+}
+
+/// The views and streams that depend on `id`, directly or not.
+pub fn all_dependents(snapshot: &Snapshot, id: ObjectId) -> Result<Vec<Arc<Object>>> {
+    let (mut found, mut seen, mut next) = (Vec::new(), BTreeSet::from([id]), vec![id]);
+    while let Some(id) = next.pop() {
+        for dependent in dependents(snapshot, id)?.into_iter().filter(|dependent| seen.insert(dependent.id)) {
+            next.push(dependent.id);
+            found.push(dependent);
+        }
+    }
+    Ok(found)
+}
+
+pub fn owner(object: &Object) -> Option<ObjectId> {
+    object.definition.details.get("owner")?.as_i64()
+}
+
+/// The engine's own tables that serve `id`.
+pub fn owned(snapshot: &Snapshot, id: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+    snapshot.objects().filter(move |object| owner(object) == Some(id))
+}
+
+/// Reads the part of an object's progress that is the engine's.
+pub fn progress<T: Default + for<'a> Deserialize<'a>>(object: &Object) -> Result<T> {
+    match &object.progress.details {
+        serde_json::Value::Null => Ok(T::default()),
+        details => Ok(T::deserialize(details)?),
+    }
+}

@@ -1,0 +1,270 @@
+//! A connection: runs statements, alone or in a transaction.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+use evenkeel_store::{ObjectId, Snapshot};
+
+use crate::database::Shared;
+use crate::query::Resolver;
+use crate::sql::{self, Name, Statement};
+use crate::work::{Work, ids_of, transact};
+use crate::{Error, ErrorKind, Load, LoadReport, Result, Rows, ddl, export, load, query, system, upkeep, views, write};
+
+/// How much of a statement's text its commit keeps.
+const LOGGED_CHARS: usize = 160;
+
+/// What a statement gave.
+#[non_exhaustive]
+pub enum Outcome {
+    Rows(Rows),
+    /// A summary, such as `INSERT 3`.
+    Done(String),
+    Loaded(LoadReport),
+}
+
+/// One user's session. Its calls block.
+pub struct Connection {
+    db: Arc<Shared>,
+    zone: String,
+    session: Option<Arc<SessionState>>,
+    open: Option<Open>,
+    notices: Vec<String>,
+}
+
+/// A write, which can be done again on a later version. It returns its summary.
+type Action = Box<dyn Fn(&mut Work) -> Result<String> + Send>;
+
+/// An explicit transaction. It takes no locks until `COMMIT`. If others have got in its way by then, its writes are
+/// done again, which is sound if all that the client was told still holds.
+struct Open {
+    work: Work,
+    writes: Vec<(Action, Arc<SessionState>, String)>,
+    /// The objects that queries have shown to the client.
+    shown: BTreeSet<ObjectId>,
+    failed: bool,
+}
+
+impl Connection {
+    pub(crate) fn new(db: Arc<Shared>) -> Self {
+        Self { db, zone: "+00:00".into(), session: None, open: None, notices: Vec::new() }
+    }
+
+    /// Runs one statement. [`split_statements`](crate::split_statements) cuts a script into them.
+    pub fn execute(&mut self, statement: &str) -> Result<Outcome> {
+        let parsed = sql::parse(statement);
+        match parsed {
+            Ok(Statement::Commit) => self.commit().map(Outcome::Done),
+            Ok(Statement::Rollback) => {
+                self.notices.extend(self.open.take().is_none().then(|| "there is no transaction to roll back".into()));
+                Ok(Outcome::Done("ROLLBACK".into()))
+            }
+            _ => self.guarded(|connection| connection.run(parsed?, statement)),
+        }
+    }
+
+    /// Loads files or streams as one commit, and creates the table from them if it is missing.
+    pub fn load(&mut self, load: Load) -> Result<LoadReport> {
+        self.guarded(|connection| {
+            let request = load.into_request()?;
+            let statement = format!("load {}", request.table);
+            connection.run_load(request, &statement)
+        })
+    }
+
+    /// The warnings and remarks since the last call.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notices)
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// As in PostgreSQL, an error spoils the transaction that it happens in.
+    fn guarded<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.open.as_ref().is_some_and(|open| open.failed) {
+            return Err(Error::invalid("an earlier statement of this transaction failed: end it with ROLLBACK"));
+        }
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            None => self.db.session(&self.zone)?,
+        };
+        // `now()` is the start of the transaction.
+        if self.open.is_none() {
+            Arc::make_mut(&mut session).mark_start_execution();
+        }
+        self.session = Some(session);
+        run(self).inspect_err(|_| self.open.iter_mut().for_each(|open| open.failed = true))
+    }
+
+    fn session(&self) -> Result<Arc<SessionState>> {
+        self.session.clone().map_or_else(|| self.db.session(&self.zone), Ok)
+    }
+
+    /// The database as this connection sees it. Nothing done to the result is kept.
+    fn view_of_database(&self) -> Result<Work> {
+        match &self.open {
+            Some(open) => Ok(Work { session: self.session()?, ..open.work.clone() }),
+            None => Work::begin(&self.db, &self.session()?),
+        }
+    }
+
+    fn run(&mut self, statement: Statement, text: &str) -> Result<Outcome> {
+        let done = |summary: &str| Ok(Outcome::Done(summary.to_owned()));
+        match statement {
+            Statement::Query(query) => self.read(|resolver| query::rows(resolver, &query)).map(Outcome::Rows),
+            Statement::Explain { query, analyze, verbose } => {
+                self.read(|resolver| query::explain(resolver, &query, analyze, verbose)).map(Outcome::Rows)
+            }
+            Statement::CopyTo { query, path, options } => export::copy_to(
+                self.read(|resolver| query::rows(resolver, &query))?,
+                path.as_deref(),
+                &options,
+                &self.db,
+            ),
+            Statement::Show(show) => system::show(&self.view_of_database()?, &show).map(Outcome::Rows),
+            Statement::ExplainRefresh(name) => views::explain(&self.view_of_database()?, &name).map(Outcome::Rows),
+            Statement::Refresh { name, mode, dry_run: true } => {
+                views::dry_run(self.view_of_database()?, &name, mode).map(Outcome::Rows)
+            }
+            Statement::CopyFrom { table, columns, path, options } => {
+                self.run_load(load::Request::copy(table, columns, path, options), text).map(Outcome::Loaded)
+            }
+            Statement::RetryQuarantine(table) => self.run_load(load::Request::retry(table), text).map(Outcome::Loaded),
+            Statement::Optimize(_) | Statement::Vacuum(_) if self.open.is_some() => {
+                Err(Error::invalid("OPTIMIZE and VACUUM cannot run inside a transaction"))
+            }
+            Statement::Optimize(name) => upkeep::optimize(&self.db, name.as_ref()).and_then(|()| done("OPTIMIZE")),
+            Statement::Vacuum(name) => upkeep::vacuum(&self.db, &self.session()?, name.as_ref(), &mut self.notices)
+                .and_then(|()| done("VACUUM")),
+            Statement::Begin if self.open.is_some() => Err(Error::invalid("a transaction is open already")),
+            Statement::Begin => {
+                self.open = Some(Open {
+                    work: self.view_of_database()?,
+                    writes: Vec::new(),
+                    shown: BTreeSet::new(),
+                    failed: false,
+                });
+                done("BEGIN")
+            }
+            Statement::SetTimeZone(zone) => {
+                (self.zone, self.session) = (zone, None);
+                done("SET")
+            }
+            Statement::Write(write) => {
+                self.write(&[write.table.clone()], text, Box::new(move |work| write::run(work, &write)))
+            }
+            other => self.write(&ddl::targets(&other), text, Box::new(move |work| ddl::run(work, &other))),
+        }
+    }
+
+    fn read<T>(&mut self, read: impl Fn(&Resolver) -> Result<T>) -> Result<T> {
+        if self.open.is_none() {
+            views::refresh_scheduled(&self.db, &self.session()?, &mut self.notices);
+        }
+        let work = self.view_of_database()?;
+        let resolver = Resolver::new(&work);
+        let result = read(&resolver)?;
+        let found = resolver.finish();
+        self.notices.extend(found.notices);
+        self.open.iter_mut().for_each(|open| open.shown.extend(&found.objects));
+        Ok(result)
+    }
+
+    fn write(&mut self, targets: &[Name], text: &str, action: Action) -> Result<Outcome> {
+        let session = self.session()?;
+        let Some(open) = &mut self.open else {
+            let statement: String = text.trim().chars().take(LOGGED_CHARS).collect();
+            return transact(&self.db, &session, &ids_of(&self.db, targets)?, &statement, &mut self.notices, action)
+                .map(Outcome::Done);
+        };
+        open.work.session = session.clone();
+        let due = open.work.due.clone();
+        let summary = action(&mut open.work)?;
+        if open.work.due != due {
+            open.work.settled()?;
+        }
+        self.notices.append(&mut open.work.notices);
+        open.writes.push((action, session, summary.clone()));
+        Ok(Outcome::Done(summary))
+    }
+
+    /// Reading and sorting the input take no lock. They start over only if the table has changed under them.
+    fn run_load(&mut self, mut request: load::Request, text: &str) -> Result<LoadReport> {
+        const MOST_READS: usize = 8;
+        let mut reads = 0;
+        loop {
+            reads += 1;
+            let mut work = self.view_of_database()?;
+            let intake = Arc::new(load::read(&work, &mut request)?);
+            let applied = match intake.is_dry_run() {
+                true => intake.apply(&mut work).map(|_| self.notices.append(&mut work.notices)),
+                false => {
+                    drop(work);
+                    let intake = intake.clone();
+                    self.write(std::slice::from_ref(&request.table), text, Box::new(move |work| intake.apply(work)))
+                        .map(drop)
+                }
+            };
+            match applied {
+                Err(error)
+                    if error.kind() == ErrorKind::Conflict && request.can_be_read_again() && reads < MOST_READS => {}
+                other => return other.map(|()| intake.report()),
+            }
+        }
+    }
+
+    fn commit(&mut self) -> Result<String> {
+        let Some(Open { work, writes, shown, failed }) = self.open.take() else {
+            self.notices.push("there is no transaction to commit".into());
+            return Ok("COMMIT".into());
+        };
+        if failed {
+            return Err(Error::invalid("the transaction was rolled back, because one of its statements failed"));
+        }
+        if writes.is_empty() {
+            return Ok("COMMIT".into());
+        }
+        let session = work.session.clone();
+        let targets =
+            work.txn.edited().chain(work.due.keys().copied()).filter(|&id| work.txn.base().get(id).is_some()).collect();
+        let (before, mut first) = (work.txn.base().clone(), Some(work));
+        transact(&self.db, &session, &targets, "COMMIT", &mut self.notices, |work| {
+            match first.take().filter(|first| is_untouched(&before, work.txn.base(), &first.txn.reads())) {
+                Some(first) => *work = first,
+                None => redo(work, &before, &shown, &writes)?,
+            }
+            Ok("COMMIT".to_owned())
+        })
+    }
+}
+
+fn is_untouched(before: &Snapshot, now: &Snapshot, ids: &BTreeSet<ObjectId>) -> bool {
+    let touched = |snapshot: &Snapshot, id| snapshot.get(id).map(|object| object.touched);
+    ids.iter().all(|&id| touched(before, id) == touched(now, id))
+}
+
+fn redo(
+    work: &mut Work,
+    before: &Snapshot,
+    shown: &BTreeSet<ObjectId>,
+    writes: &[(Action, Arc<SessionState>, String)],
+) -> Result<()> {
+    let conflict =
+        || Error::conflict("the transaction was rolled back, because another changed what it had read; run it again");
+    if !is_untouched(before, work.txn.base(), shown) {
+        return Err(conflict());
+    }
+    shown.iter().filter(|&&id| before.get(id).is_some()).try_for_each(|&id| work.txn.read(id).map(drop))?;
+    for (action, session, summary) in writes {
+        work.session = session.clone();
+        match action(work) {
+            Ok(again) if again == *summary => work.notices.clear(),
+            Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
+            _ => return Err(conflict()),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! An open database, and what its connections share.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use evenkeel_store::Store;
+use parking_lot::Mutex;
+
+use crate::{Connection, Result, Verification, sql, upkeep, verify, views};
+
+/// DataFusion recurses over plans and expressions.
+const STACK_BYTES: usize = 64 << 20;
+
+#[derive(Clone)]
+pub struct Config {
+    store: evenkeel_store::Config,
+    max_cell_rows: i64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let memory_limit = machine_memory().map_or(4 << 30, |bytes| bytes / 2);
+        let store = evenkeel_store::Config { memory_limit, ..evenkeel_store::Config::default() };
+        Self { store, max_cell_rows: evenkeel_incremental::Options::default().max_cell_rows }
+    }
+}
+
+impl Config {
+    /// Work that needs more spills to disk. The default is half of the machine's memory.
+    pub fn with_memory_limit(mut self, bytes: usize) -> Self {
+        self.store.memory_limit = bytes;
+        self
+    }
+
+    /// Shrinks every threshold, so that a test with a few rows meets files, pages, narrow tables and split cells.
+    #[doc(hidden)]
+    pub fn miniature(mut self) -> Self {
+        (self.store.chunk_rows, self.store.page_rows, self.store.inline_bytes, self.max_cell_rows) = (64, 1, 512, 3);
+        self
+    }
+
+    /// Replaces the clock, which gives microseconds since 1970.
+    #[doc(hidden)]
+    pub fn with_clock(mut self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
+        self.store.clock = Arc::new(clock);
+        self
+    }
+}
+
+/// The smaller of the machine's memory and this process's share of it, where Linux tells.
+fn machine_memory() -> Option<usize> {
+    let number =
+        |path: &str| std::fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse::<usize>().ok());
+    number("/proc/meminfo")
+        .map(|kilobytes| kilobytes << 10)
+        .into_iter()
+        .chain(number("/sys/fs/cgroup/memory.max"))
+        .min()
+}
+
+/// A folder of tables. Any number of handles, in any number of processes, may use it at once.
+#[derive(Clone)]
+pub struct Database {
+    shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub store: Store,
+    pub memory_limit: usize,
+    pub page_rows: usize,
+    pub max_cell_rows: i64,
+    pub plans: views::PlanCache,
+    pub upkeep: upkeep::Pace,
+    pub handle: tokio::runtime::Handle,
+    runtime: Option<tokio::runtime::Runtime>,
+    environment: Arc<RuntimeEnv>,
+    sessions: Mutex<HashMap<String, Arc<SessionState>>>,
+}
+
+/// What a backup copied.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Backup {
+    pub version: u64,
+    pub files_copied: usize,
+    pub bytes_copied: u64,
+}
+
+impl Database {
+    /// The folder is created by the first write.
+    pub fn open(path: impl AsRef<Path>, config: Config) -> Result<Self> {
+        let Config { store, max_cell_rows } = config;
+        let (memory_limit, page_rows) = (store.memory_limit, store.page_rows);
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()?;
+        // The other half is for the store's sorts and for batches in flight.
+        let pool = Arc::new(FairSpillPool::new(memory_limit / 2));
+        let shared = Shared {
+            store: Store::open(path.as_ref(), store)?,
+            memory_limit,
+            page_rows,
+            max_cell_rows,
+            plans: Default::default(),
+            upkeep: Default::default(),
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+            environment: RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?,
+            sessions: Mutex::default(),
+        };
+        Ok(Self { shared: Arc::new(shared) })
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection::new(self.shared.clone())
+    }
+
+    /// Checks files, keys and offsets, and compares every view with its query run from scratch.
+    pub fn verify(&self) -> Result<Verification> {
+        verify::run(&self.shared)
+    }
+
+    /// Copies the database as it is now to `destination`, which is then a database too. Writers go on meanwhile.
+    pub fn backup(&self, destination: &Path) -> Result<Backup> {
+        let report = self.shared.store.backup(destination)?;
+        Ok(Backup {
+            version: report.version as u64,
+            files_copied: report.files_copied,
+            bytes_copied: report.bytes_copied,
+        })
+    }
+}
+
+impl Shared {
+    /// DataFusion's state for a time zone. Its clock stands still: a caller that needs `now()` starts a copy.
+    pub fn session(&self, zone: &str) -> Result<Arc<SessionState>> {
+        let mut sessions = self.sessions.lock();
+        if let Some(session) = sessions.get(zone) {
+            return Ok(session.clone());
+        }
+        let mut session = sql::session_state(zone, self.environment.clone(), rayon::current_num_threads())?;
+        // A sort sets this much aside for each partition, which under a small limit would leave it nothing.
+        let reserved = &mut session.config_mut().options_mut().execution.sort_spill_reservation_bytes;
+        *reserved = (*reserved).min(self.memory_limit / 16 / rayon::current_num_threads());
+        Ok(sessions.entry(zone.to_owned()).or_insert(Arc::new(session)).clone())
+    }
+}
+
+impl Drop for Shared {
+    /// A runtime that is simply dropped panics if the caller is itself asynchronous.
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

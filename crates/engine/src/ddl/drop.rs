@@ -1,0 +1,45 @@
+//! `DROP`.
+
+use std::sync::Arc;
+
+use evenkeel_store::{Object, ObjectId};
+
+use crate::catalog;
+use crate::sql::ObjectKind;
+use crate::work::Work;
+use crate::{Error, Result, views};
+
+pub(super) fn objects(work: &mut Work, ids: &[ObjectId], cascade: bool) -> Result<()> {
+    for &id in ids {
+        let Some(object) = work.txn.state().get(id).cloned() else { continue };
+        let mut dependents = dependents(work, &object)?;
+        dependents.retain(|dependent| !ids.contains(&dependent.id));
+        let names: Vec<String> = dependents.iter().map(|dependent| catalog::describe(dependent)).collect();
+        if !names.is_empty() && !cascade {
+            let (what, names) = (catalog::describe(&object), names.join(", "));
+            return Err(Error::invalid(format!(
+                "{what} cannot be dropped, because of {names}: drop that first, or use DROP ... CASCADE"
+            )));
+        }
+        work.notices.extend(names.iter().map(|name| format!("{name} was dropped too")));
+        objects(work, &dependents.iter().map(|dependent| dependent.id).collect::<Vec<_>>(), true)?;
+        let owned: Vec<ObjectId> = catalog::owned(work.txn.state(), id).map(|owned| owned.id).collect();
+        owned.into_iter().chain([id]).try_for_each(|id| work.txn.drop_object(id))?;
+        work.due.remove(&id);
+        views::release_narrow_tables(work, &object)?;
+    }
+    Ok(())
+}
+
+fn dependents(work: &Work, object: &Object) -> Result<Vec<Arc<Object>>> {
+    match catalog::kind(object) {
+        Some(ObjectKind::Schema) => Ok(work
+            .txn
+            .state()
+            .objects()
+            .filter(|member| member.name().schema == object.name().name)
+            .cloned()
+            .collect()),
+        _ => catalog::dependents(work.txn.state(), object.id),
+    }
+}

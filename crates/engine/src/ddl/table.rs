@@ -1,0 +1,241 @@
+//! `CREATE TABLE` in all its forms, and `RESTORE`.
+
+use evenkeel_formats::{column_type, widens};
+use evenkeel_store::{Column, Duplicates, Name, ObjectId, Replacement, Table, TableDef, Transaction};
+
+use super::shape::{self, DEFAULT_RETENTION, ids_named};
+use super::{Slot, drop, slot};
+use crate::catalog::{self, Details, TableDetails};
+use crate::query::{self, Resolver, Rows};
+use crate::sql::{self, ColumnDefinition, CreateTable, ObjectKind, ReadClause, TableContent};
+use crate::work::Work;
+use crate::write::Target;
+use crate::{Error, Result, load, views};
+
+enum Content {
+    Rows(Option<Rows>),
+    Clone(Table),
+}
+
+pub(super) fn create(work: &mut Work, create: &CreateTable) -> Result<String> {
+    let name = catalog::qualify(&create.name);
+    let replaced = match slot(work, ObjectKind::Table, &name, create.if_exists)? {
+        Slot::Keep => return Ok("CREATE TABLE".into()),
+        Slot::Free => None,
+        Slot::Replace(id) => Some(id),
+    };
+    let (mut def, mut details, content) = describe(work, create)?;
+    let declares_order =
+        !(create.primary_key.is_empty() && create.partition_by.is_empty() && create.cluster_by.is_empty());
+    if declares_order {
+        if matches!(content, Content::Clone(_)) {
+            return Err(Error::invalid("a clone has the key and order of its source: leave them out"));
+        }
+        let ids = |names| ids_named(&def.columns, names);
+        (details.primary_key, details.partition_by, details.cluster_by) =
+            (ids(&create.primary_key)?, ids(&create.partition_by)?, ids(&create.cluster_by)?);
+        shape::arrange(&mut def, &details);
+    }
+    let inherits_order = !declares_order && matches!(create.content, TableContent::Query { .. });
+    let id = match replaced {
+        Some(id) if reuse(work, id, (&def, &details), inherits_order, create)? => id,
+        _ => {
+            replaced.map(|id| replace_unlike(work, id)).transpose()?;
+            shape::set_options(&mut def, &mut details, &create.options)?;
+            let id = Transaction::new_id();
+            work.txn.create(id, Details::Table(details).definition(name, Some(def))?)?;
+            id
+        }
+    };
+    match content {
+        Content::Clone(source) if replaced == Some(id) => {
+            let columns: Vec<Column> = source.def().columns.clone();
+            work.txn.restore(id, &source, &columns)?;
+            load::forget_loads(work, id)?;
+        }
+        Content::Clone(source) => work.txn.clone_from(id, &source)?,
+        Content::Rows(rows) => fill(work, id, rows, replaced == Some(id))?,
+    }
+    Ok("CREATE TABLE".into())
+}
+
+/// The columns of the new table, and where its rows come from.
+fn describe(work: &mut Work, create: &CreateTable) -> Result<(TableDef, TableDetails, Content)> {
+    let mut columns =
+        create.columns.iter().zip(1..).map(|(column, id)| new_column(work, column, id)).collect::<Result<Vec<_>>>()?;
+    let rows = match &create.content {
+        TableContent::Empty => None,
+        TableContent::Clone { source, at } => {
+            let source = read_at(work, source, at.as_ref())?;
+            return Ok(as_clone(source.clone()).map(|(def, details)| (def, details, Content::Clone(source)))?);
+        }
+        TableContent::Query { query, names } => {
+            let resolver = Resolver::new(work);
+            let plan = resolver.planner().query_as(query, names)?.plan;
+            let fields = plan.schema().fields();
+            if columns.is_empty() {
+                let column = |(field, id): (&arrow::datatypes::FieldRef, u32)| {
+                    Ok(Column::new(id, field.name(), column_type(field.data_type())?))
+                };
+                columns = fields.iter().zip(1..).map(column).collect::<Result<_>>()?;
+            } else if columns.len() != fields.len() {
+                return Err(Error::invalid(format!(
+                    "the table has {} columns, but the query has {}",
+                    columns.len(),
+                    fields.len()
+                )));
+            }
+            let (rows, found) = (resolver.run(&plan)?, resolver.finish());
+            work.consumed.extend(found.consumed);
+            work.notices.extend(found.notices);
+            Some(rows)
+        }
+    };
+    Ok((
+        TableDef { columns, retention: Some(DEFAULT_RETENTION), ..TableDef::default() },
+        TableDetails::default(),
+        Content::Rows(rows),
+    ))
+}
+
+/// A default that could never be assigned is refused now, not at the first insert.
+pub(super) fn new_column(work: &Work, declared: &ColumnDefinition, id: u32) -> Result<Column> {
+    let mut column = Column::new(id, &declared.name, declared.data_type.clone());
+    (column.not_null, column.default) = (!declared.nullable, declared.default.clone());
+    default_value(work, &column)?;
+    Ok(column)
+}
+
+pub(super) fn default_value(work: &Work, column: &Column) -> Result<Option<arrow::array::ArrayRef>> {
+    let evaluate = |default: &String| -> Result<_> {
+        let value = Resolver::new(work).planner().evaluate(default)?.to_array()?;
+        Ok(evenkeel_formats::convert(&value, &column.data_type, work.zone())?)
+    };
+    column
+        .default
+        .as_ref()
+        .map(evaluate)
+        .transpose()
+        .map_err(|error| error.context(format!("the default of {}", column.name)))
+}
+
+/// A table or materialized view, now or in the past.
+fn read_at(work: &Work, name: &sql::Name, at: Option<&ReadClause>) -> Result<Table> {
+    let read = at.map(|at| Resolver::new(work).planner().read(at)).transpose()?;
+    let dropped = read.as_ref().and_then(|read| query::dropped_at_tag(work.txn.state(), name, read));
+    let object = dropped.map_or_else(|| catalog::find(work.txn.state(), name), Ok)?;
+    let table = match catalog::kind(object) {
+        _ if dropped.is_some() => work.txn.table_of(object)?,
+        Some(ObjectKind::MaterializedView) if read.is_none() => {
+            let settled = work.settled()?;
+            views::check_readable(settled.txn.state(), settled.txn.read(object.id)?)?;
+            settled.txn.table(object.id)?
+        }
+        _ => work.txn.table(object.id)?,
+    };
+    match read {
+        Some(read) => Ok(table.as_it_was(query::version_of(&work.txn, object, &read)?)?),
+        None => Ok(table),
+    }
+}
+
+fn as_clone(source: Table) -> Result<(TableDef, TableDetails)> {
+    let mut def = source.def().clone();
+    // A column that was dropped, or added after the cloned version, must not lend its id to a new one: files hold it.
+    let unused = source.object().table()?.next_column_id() - 1;
+    def.retired = Vec::from_iter(
+        def.column(unused).is_err().then(|| (Column::new(unused, "", arrow::datatypes::DataType::Boolean), 0)),
+    );
+    match Details::of(source.object())? {
+        Details::Table(mut details) => {
+            details.cluster_by.retain(|&id| def.column(id).is_ok());
+            details.sequence.retain(|&id| def.column(id).is_ok());
+            Ok((def, details))
+        }
+        _ => {
+            (def.keyed, def.key) = (false, Vec::new());
+            Ok((def, TableDetails::default()))
+        }
+    }
+}
+
+/// If table `id` has the same columns and key as its replacement, it stays, with its streams, views and history.
+fn reuse(
+    work: &mut Work,
+    id: ObjectId,
+    (new, new_details): (&TableDef, &TableDetails),
+    inherits_order: bool,
+    create: &CreateTable,
+) -> Result<bool> {
+    let Target { mut def, mut details, .. } = Target::open(work, id)?;
+    let has_consumers = !catalog::dependents(work.txn.state(), id)?.is_empty();
+    let is_alike = |(old, new): (&Column, &Column)| {
+        let (from, to) = (&old.data_type, &new.data_type);
+        old.name == new.name && (from == to || (has_consumers && (widens(from, to) || widens(to, from))))
+    };
+    let names = |def: &TableDef, ids: &[u32]| {
+        def.columns_of(ids).map(|columns| columns.into_iter().map(|c| c.name).collect::<Vec<_>>())
+    };
+    let same_order = names(&def, &details.primary_key)? == names(new, &new_details.primary_key)?
+        && names(&def, &details.partition_by)? == names(new, &new_details.partition_by)?;
+    if def.columns.len() != new.columns.len()
+        || !def.columns.iter().zip(&new.columns).all(is_alike)
+        || !(same_order || inherits_order)
+    {
+        return Ok(false);
+    }
+    for (old, new) in
+        def.columns.clone().iter().zip(&new.columns).filter(|(old, new)| widens(&old.data_type, &new.data_type))
+    {
+        shape::widen(&mut def, &details, old.id, &new.data_type)?;
+    }
+    if !inherits_order {
+        def.columns
+            .iter_mut()
+            .zip(&new.columns)
+            .for_each(|(old, new)| (old.not_null, old.default) = (new.not_null, new.default.clone()));
+        details.cluster_by = ids_named(&def.columns, &names(new, &new_details.cluster_by)?)?;
+        details.sequence = ids_named(&def.columns, &names(new, &new_details.sequence)?)?;
+        shape::arrange(&mut def, &details);
+    }
+    shape::set_options(&mut def, &mut details, &create.options)?;
+    work.txn.define(id, |definition| definition.table = Some(def))?;
+    Details::Table(details).save(&mut work.txn, id)?;
+    Ok(true)
+}
+
+fn replace_unlike(work: &mut Work, id: ObjectId) -> Result<()> {
+    let name: Name = work.txn.read(id)?.name().clone();
+    drop::objects(work, &[id], false)
+        .map_err(|error| error.context(format!("the new {name} has other columns or another key")))
+}
+
+fn fill(work: &mut Work, id: ObjectId, rows: Option<Rows>, replaces: bool) -> Result<()> {
+    let (mut target, mut staging) = (Target::open(work, id)?, work.db.store.staging());
+    for batch in rows.into_iter().flatten() {
+        let batch = batch?;
+        let rows = target.with_sequence(target.assign(batch.columns(), batch.num_rows())?)?;
+        target.stage(&mut staging, rows)?;
+    }
+    work.notices.extend(target.expiry_notice());
+    if replaces {
+        work.txn.forget_positions(id)?;
+        load::forget_loads(work, id)?;
+    }
+    work.txn.replace(
+        id,
+        &staging.finish()?,
+        &Replacement { duplicates: Duplicates::Refuse, ..Replacement::default() },
+    )?;
+    Ok(())
+}
+
+pub(super) fn restore(work: &mut Work, name: &sql::Name, to: &ReadClause) -> Result<String> {
+    let table = catalog::find(work.txn.state(), name)?.clone();
+    catalog::table_details(&table)?;
+    let version = query::version_of(&work.txn, &table, &Resolver::new(work).planner().read(to)?)?;
+    let then = work.txn.table(table.id)?.as_it_was(version)?;
+    work.txn.restore(table.id, &then, &table.table()?.columns)?;
+    load::forget_loads(work, table.id)?;
+    Ok("RESTORE".into())
+}

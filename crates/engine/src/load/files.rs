@@ -1,0 +1,61 @@
+//! The files that a table has loaded, where nothing else would tell a repeat.
+
+use std::sync::Arc;
+
+use arrow::array::StringArray;
+use arrow::datatypes::DataType;
+use evenkeel_store::{Column, Frame, KeySet, ObjectId};
+
+use super::{ensure_side_table, side_table};
+use crate::catalog::Role;
+use crate::work::Work;
+use crate::{Error, Result};
+
+const FINGERPRINT: u32 = 1;
+const NAME: u32 = 2;
+
+pub(super) struct LoadedFile {
+    /// Of the content, and of the options that pick a part of it.
+    pub fingerprint: String,
+    pub name: String,
+}
+
+fn frame<'a>(files: impl Iterator<Item = &'a LoadedFile> + Clone) -> Frame {
+    let text = |field: fn(&LoadedFile) -> &String| Arc::new(StringArray::from_iter_values(files.clone().map(field)));
+    Frame::new(files.clone().count())
+        .with(FINGERPRINT, text(|file| &file.fingerprint))
+        .with(NAME, text(|file| &file.name))
+}
+
+pub(super) fn was_loaded(work: &Work, table: ObjectId, file: &LoadedFile) -> Result<bool> {
+    let Some(files) = side_table(&work.txn, table, &Role::LoadedFiles) else { return Ok(false) };
+    let files = work.txn.table(files.id)?;
+    let key = Frame::new(1).with(FINGERPRINT, Arc::new(StringArray::from(vec![file.fingerprint.as_str()])));
+    Ok(!files.lookup(&KeySet::new(files.def(), &key)?, &files.def().columns)?.is_empty())
+}
+
+pub(super) fn record(work: &mut Work, table: ObjectId, files: &[LoadedFile], force: bool) -> Result<()> {
+    for file in files.iter().filter(|_| !force) {
+        if was_loaded(work, table, file)? {
+            return Err(Error::conflict(format!("{} was loaded by someone else meanwhile", file.name)));
+        }
+    }
+    if files.is_empty() {
+        return Ok(());
+    }
+    let columns =
+        vec![Column::new(FINGERPRINT, "fingerprint", DataType::Utf8), Column::new(NAME, "name", DataType::Utf8)];
+    let (id, def) = ensure_side_table(&mut work.txn, table, Role::LoadedFiles, columns, 1)?;
+    let mut staging = work.db.store.staging();
+    staging.push(&def, frame(files.iter()))?;
+    work.txn.apply(id, &staging.finish()?)?;
+    Ok(())
+}
+
+/// After the table is emptied or replaced, any file or dump may be loaded again.
+pub(crate) fn forget_loads(work: &mut Work, table: ObjectId) -> Result<()> {
+    if let Some(id) = side_table(&work.txn, table, &Role::LoadedFiles).map(|files| files.id) {
+        work.txn.drop_object(id)?;
+    }
+    Ok(work.txn.set_progress(table, Default::default())?)
+}

@@ -1,0 +1,136 @@
+//! Records that were set aside. Each table has its own hidden table of them, so that loads of others do not meet here.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Int64Type, TimeUnit, TimestampMicrosecondType};
+use evenkeel_formats::{Op as SourceOp, Reject, Source, reject_rows};
+use evenkeel_store::{Column, Frame, ObjectId, Op, Replacement, Staged, Staging, Store, TableDef, Task, system};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{ensure_side_table, side_table};
+use crate::Result;
+use crate::catalog::Role;
+use crate::query::as_type;
+use crate::work::Work;
+
+/// With the line, it keeps a file that is loaded twice from being quarantined twice.
+const DIGEST: u32 = 1;
+const LINE: u32 = 2;
+const FILE: u32 = 3;
+const REASON: u32 = 4;
+const RECORD: u32 = 5;
+const CONTEXT: u32 = 6;
+
+fn definition() -> TableDef {
+    let text = [(FILE, "file"), (REASON, "reason"), (RECORD, "record"), (CONTEXT, "context")];
+    let mut columns = vec![Column::new(DIGEST, "digest", DataType::Utf8), Column::new(LINE, "line", DataType::Int64)];
+    columns.extend(text.map(|(id, name)| Column::new(id, name, DataType::Utf8)));
+    TableDef { columns, keyed: true, key: vec![DIGEST, LINE], ..TableDef::default() }
+}
+
+/// Rejects on their way to the quarantine. There may be as many as the input has records, so they spill too.
+pub(super) struct Rejects(Staging);
+
+impl Rejects {
+    pub fn new(store: &Store) -> Self {
+        Self(store.staging())
+    }
+
+    pub fn push(&mut self, rejects: &[Reject]) -> Result<()> {
+        let text = |field: fn(&Reject) -> &String| Arc::new(StringArray::from_iter_values(rejects.iter().map(field)));
+        let digest =
+            |reject: &Reject| format!("{:032x}", xxh3_128([&*reject.file, &reject.record].join("\0").as_bytes()));
+        let frame = Frame::new(rejects.len())
+            .with(DIGEST, Arc::new(StringArray::from_iter_values(rejects.iter().map(digest))))
+            .with(LINE, Arc::new(Int64Array::from_iter_values(rejects.iter().map(|reject| reject.line as i64))))
+            .with(FILE, text(|reject| &reject.file))
+            .with(REASON, text(|reject| &reject.reason))
+            .with(RECORD, text(|reject| &reject.record))
+            .with(CONTEXT, text(|reject| &reject.context));
+        Ok(self.0.push(&definition(), frame)?)
+    }
+
+    pub fn finish(self) -> Result<Staged> {
+        Ok(self.0.finish()?)
+    }
+}
+
+/// Adds `rejects` to the table's quarantine, or after a retry makes them all of it.
+pub(super) fn store(work: &mut Work, table: ObjectId, rejects: &Staged, replace: bool) -> Result<()> {
+    if rejects.rows() == 0 && !(replace && side_table(&work.txn, table, &Role::Quarantine).is_some()) {
+        return Ok(());
+    }
+    let (id, _) = ensure_side_table(&mut work.txn, table, Role::Quarantine, definition().columns, 2)?;
+    match replace {
+        true => work.txn.replace(id, rejects, &Replacement::default())?,
+        false => work.txn.apply(id, rejects)?,
+    };
+    Ok(())
+}
+
+/// The version of the quarantine's last change, by which a retry knows that it has read all of it.
+pub(super) fn last_change(work: &Work, table: ObjectId) -> i64 {
+    side_table(&work.txn, table, &Role::Quarantine).map_or(0, |quarantine| quarantine.written)
+}
+
+/// The table's quarantined records in the order of their arrival, each with its version and commit time.
+pub(crate) fn quarantined(work: &Work, table: ObjectId) -> Result<Vec<(Reject, i64, i64)>> {
+    let Some(quarantine) = side_table(&work.txn, table, &Role::Quarantine) else { return Ok(Vec::new()) };
+    let columns =
+        [definition().columns, system::columns(&[system::VERSION, system::ORDINAL, system::COMMITTED_AT])].concat();
+    let mut found = Vec::new();
+    for frame in Task::run(work.txn.table_of(quarantine)?.scan(&columns, None)?) {
+        let frame = frame?;
+        let text = |id, row| frame.column(id).map(|values| values.as_string::<i32>().value(row).to_owned());
+        for row in 0..frame.len() {
+            let line = frame.column(LINE)?.as_primitive::<Int64Type>().value(row) as u64;
+            let reject = Reject {
+                file: text(FILE, row)?,
+                line,
+                reason: text(REASON, row)?,
+                record: text(RECORD, row)?,
+                context: text(CONTEXT, row)?,
+            };
+            found.push((
+                frame.ints(system::ORDINAL)?[row],
+                (reject, frame.ints(system::VERSION)?[row], frame.ints(system::COMMITTED_AT)?[row]),
+            ));
+        }
+    }
+    found.sort_by_key(|(ordinal, (_, version, _))| (*version, *ordinal));
+    Ok(found.into_iter().map(|(_, record)| record).collect())
+}
+
+/// Quarantines changes that are older than the tombstones that the table has dropped. Returns how many there are.
+pub(crate) fn set_aside(work: &mut Work, table: ObjectId, too_old: &[Frame]) -> Result<u64> {
+    const REASON: &str = "the change is as old as tombstones that tombstone_retention has dropped, so its key may have been deleted since";
+    if too_old.is_empty() {
+        return Ok(0);
+    }
+    let (def, mut rejects) = (work.txn.read(table)?.table()?.clone(), Rejects::new(&work.db.store));
+    let source = def.source.map(|source| Source { family: source.family, name: source.name });
+    for changes in too_old {
+        let columns = def.columns.iter().map(|column| Ok((&column.name, changes.values(column)?)));
+        let rows = RecordBatch::try_from_iter(columns.collect::<Result<Vec<(_, ArrayRef)>>>()?)?;
+        let op = |code| if Op(code).is(Op::DELETE) { SourceOp::Delete } else { SourceOp::Update };
+        let ops: Vec<SourceOp> = (0..changes.len()).map(changes.codes(system::OP)).map(op).collect();
+        let times = as_type(
+            &changes.values(&system::column(system::SOURCE_TIME))?,
+            &DataType::Timestamp(TimeUnit::Microsecond, None),
+        )?;
+        let positions = changes.values(&system::column(system::POSITION))?;
+        rejects.push(&reject_rows(
+            &rows,
+            &ops,
+            positions.as_binary(),
+            times.as_primitive::<TimestampMicrosecondType>(),
+            source.as_ref(),
+            REASON,
+        )?)?;
+    }
+    let rejects = rejects.finish()?;
+    store(work, table, &rejects, false)?;
+    work.notices.push(format!("{} of the changes went to system.quarantine: {REASON}", rejects.rows()));
+    Ok(rejects.rows())
+}

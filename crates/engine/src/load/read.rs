@@ -1,0 +1,172 @@
+//! The first half of a load: opens each input, and stages its changes for the table.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use evenkeel_formats::{Changes, Input, Reader};
+use evenkeel_store::{TableDef, Transaction};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::files::{self, LoadedFile};
+use super::intake::Intake;
+use super::quarantine;
+use super::request::{Request, Source};
+use super::settings::Settings;
+use super::snapshot::LastDump;
+use super::stager::Stager;
+use crate::catalog::{self, TableDetails};
+use crate::ddl::{self, column_named};
+use crate::work::Work;
+use crate::write::Target;
+use crate::{Error, Result};
+
+pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
+    let target = open_target(work, request)?;
+    let mut settings = Settings::parse(&request.options, &target, work.zone())?;
+    let inputs = inputs(work, request, &target)?;
+    let is_retry = request.sources.iter().any(|source| matches!(source, Source::Quarantine));
+    settings.read.quarantine |= is_retry;
+    let paths: Vec<PathBuf> = inputs
+        .iter()
+        .filter_map(|input| if let Input::File(path) = input { Some(path.clone()) } else { None })
+        .collect();
+    let all_are_files = paths.len() == inputs.len();
+
+    let mut stager = Stager::new(work, request, target, settings)?;
+    stager.retried = is_retry.then(|| quarantine::last_change(work, stager.target.id));
+    if let Some(snapshot) = stager.settings.snapshot.as_ref().filter(|snapshot| snapshot.id.is_some()) {
+        let last: LastDump = work
+            .txn
+            .state()
+            .get(stager.target.id)
+            .map(|table| catalog::progress(table))
+            .transpose()?
+            .unwrap_or_default();
+        let is_again = snapshot.compare(&last)?.is_eq();
+        stager.dump_fingerprint = all_are_files.then(|| dump_fingerprint(&paths)).transpose()?;
+        if is_again && stager.dump_fingerprint.is_some() && stager.dump_fingerprint == last.fingerprint {
+            return stager.finish();
+        }
+    }
+    if stager.target.def.columns.is_empty() && paths.len() > 1 {
+        stager.inferred = Some(evenkeel_formats::infer(&paths, &stager.settings.read, &stager.format_target()?)?);
+    }
+    let size = |path: &PathBuf| std::fs::metadata(path).map_or(0, |metadata| metadata.len());
+    let mut progress = Progress { done: 0, total: all_are_files.then(|| paths.iter().map(size).sum()), request };
+    let mut tables = BTreeSet::new();
+    for input in inputs {
+        let bytes = if let Input::File(path) = &input { size(path) } else { 0 };
+        tables.extend(read_input(work, &mut stager, input, &progress)?);
+        progress.done += bytes;
+    }
+    if tables.len() > 1 && request.options.text("source_table").is_none() && !is_retry {
+        let tables = tables.into_iter().collect::<Vec<_>>().join(", ");
+        return Err(Error::invalid(format!(
+            "the files hold changes of several tables ({tables}): pick one with source_table"
+        )));
+    }
+    stager.finish()
+}
+
+struct Progress<'a> {
+    done: u64,
+    total: Option<u64>,
+    request: &'a Request,
+}
+
+/// For a table that the load will create, this has no columns yet.
+fn open_target(work: &Work, request: &Request) -> Result<Target> {
+    let name = catalog::qualify(&request.table);
+    if request.creates && work.txn.state().find(&name).is_none() {
+        catalog::claim_schema(&mut work.txn.clone(), &name)?;
+        let def = TableDef { retention: Some(ddl::DEFAULT_RETENTION), ..TableDef::default() };
+        return Ok(Target::new(work, Transaction::new_id(), def, TableDetails::default()));
+    }
+    let found = catalog::find(work.txn.state(), &request.table);
+    let target = Target::open(work, found?.id)?;
+    let given =
+        request.key.iter().map(|name| Ok(column_named(&target.def.columns, name)?.id)).collect::<Result<BTreeSet<_>>>();
+    if !request.key.is_empty() && given.ok() != Some(target.details.primary_key.iter().copied().collect()) {
+        let own: Vec<String> =
+            target.def.columns_of(&target.details.primary_key)?.into_iter().map(|column| column.name).collect();
+        let own =
+            if own.is_empty() { "no primary key".to_owned() } else { format!("the primary key ({})", own.join(", ")) };
+        return Err(Error::invalid(format!(
+            "{name} has {own}, not ({}): leave --key out, or load into a new table",
+            request.key.join(", ")
+        )));
+    }
+    Ok(target)
+}
+
+fn inputs(work: &Work, request: &mut Request, target: &Target) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for source in &mut request.sources {
+        match source {
+            Source::Path(pattern) => inputs.extend(evenkeel_formats::expand(pattern)?.into_iter().map(Input::File)),
+            Source::Stream(name, reader) => {
+                let reader =
+                    reader.take().ok_or_else(|| Error::conflict(format!("{name} cannot be read a second time")))?;
+                inputs.push(Input::Stream { name: name.clone(), reader });
+            }
+            Source::Quarantine => {
+                let records = quarantine::quarantined(work, target.id)?;
+                inputs.extend(
+                    (!records.is_empty())
+                        .then(|| Input::Rejected(records.into_iter().map(|(reject, ..)| reject).collect())),
+                );
+            }
+        }
+    }
+    Ok(inputs)
+}
+
+fn dump_fingerprint(paths: &[PathBuf]) -> Result<String> {
+    let mut hashes = paths.iter().map(|path| evenkeel_formats::fingerprint(path)).collect::<Result<Vec<u128>, _>>()?;
+    hashes.sort_unstable();
+    Ok(format!("{:032x}", xxh3_128(&hashes.iter().flat_map(|hash| hash.to_le_bytes()).collect::<Vec<u8>>())))
+}
+
+/// Returns the source tables whose changes it found.
+fn read_input(work: &Work, stager: &mut Stager, input: Input, progress: &Progress) -> Result<Vec<String>> {
+    let (name, path) = match &input {
+        Input::File(path) => (path.display().to_string(), path.is_file().then(|| path.clone())),
+        Input::Stream { name, .. } => (name.clone(), None),
+        Input::Rejected(_) => ("the quarantine".to_owned(), None),
+    };
+    let mut reader: Reader = evenkeel_formats::read(input, &stager.settings.read, &stager.format_target()?)?;
+    stager.adopt_key(reader.declared_key());
+    let mut head: Vec<Changes> = Vec::new();
+    while head.last().is_none_or(|last| last.rows.num_rows() == 0 && last.rejects.is_empty()) {
+        let Some(changes) = reader.next() else { break };
+        head.push(changes?);
+    }
+    let lacks_positions =
+        |changes: &Changes| changes.ops.is_some() && changes.positions.is_none() && changes.rows.num_rows() > 0;
+    let cannot_tell_repeats =
+        !stager.has_key() || (head.iter().any(lacks_positions) && stager.target.details.sequence.is_empty());
+    if let Some(path) = path.filter(|_| cannot_tell_repeats && stager.settings.snapshot.is_none()) {
+        let part = progress.request.options.text("source_table").unwrap_or_default();
+        let file = LoadedFile {
+            fingerprint: format!("{:032x}{part}", evenkeel_formats::fingerprint(&path)?),
+            name: name.clone(),
+        };
+        let is_repeat = stager.files.iter().any(|other| other.fingerprint == file.fingerprint)
+            || files::was_loaded(work, stager.target.id, &file)?;
+        if is_repeat && !stager.settings.force {
+            stager.notices.push(format!(
+                "{name} was skipped, because the same content is loaded already; force = true loads it again"
+            ));
+            return Ok(Vec::new());
+        }
+        stager.files.push(file);
+    }
+    let mut head = head.into_iter().map(Ok);
+    while let Some(changes) = head.next().or_else(|| reader.next()) {
+        stager.push(work, changes?).map_err(|error| error.context(&name))?;
+        if let Some(report) = &progress.request.on_progress {
+            report(progress.done + reader.bytes_read(), progress.total);
+        }
+    }
+    Ok(reader.source_tables())
+}

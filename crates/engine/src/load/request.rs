@@ -1,0 +1,107 @@
+//! What is asked of a load, by `COPY` or through the library.
+
+use std::io::Read;
+
+use crate::Result;
+use crate::sql::{self, Name, Options};
+
+type OnProgress = Box<dyn Fn(u64, Option<u64>) + Send + Sync>;
+
+/// A load for [`Connection::load`](crate::Connection::load). It takes the options that `COPY` takes.
+#[must_use]
+pub struct Load {
+    table: String,
+    key: Vec<String>,
+    options: Vec<(String, String)>,
+    sources: Vec<Source>,
+    on_progress: Option<OnProgress>,
+}
+
+pub(super) enum Source {
+    /// A file, a folder or a glob.
+    Path(String),
+    /// It can be read once.
+    Stream(String, Option<Box<dyn Read + Send>>),
+    Quarantine,
+}
+
+pub(crate) struct Request {
+    pub table: Name,
+    /// Whether a missing table is created from the data.
+    pub(super) creates: bool,
+    pub(super) key: Vec<String>,
+    /// The columns that the input has, in order; empty for all.
+    pub(super) columns: Vec<String>,
+    pub(super) options: Options,
+    pub(super) sources: Vec<Source>,
+    pub(super) on_progress: Option<OnProgress>,
+}
+
+impl Load {
+    /// `table` is spelled as in SQL.
+    pub fn new(table: impl Into<String>) -> Self {
+        Self { table: table.into(), key: Vec::new(), options: Vec::new(), sources: Vec::new(), on_progress: None }
+    }
+
+    /// The primary key, for a table that the load creates. That of an existing table must be the same.
+    pub fn key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { key: columns.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    pub fn option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.push((name.into(), value.into()));
+        self
+    }
+
+    /// Adds a file, a folder or a glob.
+    pub fn path(mut self, path: impl Into<String>) -> Self {
+        self.sources.push(Source::Path(path.into()));
+        self
+    }
+
+    /// Adds a stream, which messages call `name`.
+    pub fn reader(mut self, name: impl Into<String>, reader: Box<dyn Read + Send>) -> Self {
+        self.sources.push(Source::Stream(name.into(), Some(reader)));
+        self
+    }
+
+    /// `report` gets the bytes read so far, and the total if that is known.
+    pub fn on_progress(self, report: impl Fn(u64, Option<u64>) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Box::new(report)), ..self }
+    }
+
+    pub(crate) fn into_request(self) -> Result<Request> {
+        let Self { table, key, options, sources, on_progress } = self;
+        let table = sql::parse_name(&table)
+            .map_err(|error| error.without_place().context(format!("the table's name {table}")))?;
+        Ok(Request {
+            table,
+            creates: true,
+            key,
+            columns: Vec::new(),
+            options: Options::from_pairs(options)?,
+            sources,
+            on_progress,
+        })
+    }
+}
+
+impl Request {
+    /// No path means standard input.
+    pub fn copy(table: Name, columns: Vec<String>, path: Option<String>, options: Options) -> Self {
+        let source =
+            path.map_or_else(|| Source::Stream("<stdin>".into(), Some(Box::new(std::io::stdin()))), Source::Path);
+        Self { table, creates: false, key: Vec::new(), columns, options, sources: vec![source], on_progress: None }
+    }
+
+    pub fn retry(table: Name) -> Self {
+        Self {
+            sources: vec![Source::Quarantine],
+            ..Self::copy(table, Vec::new(), Some(String::new()), Options::default())
+        }
+    }
+
+    pub fn can_be_read_again(&self) -> bool {
+        !self.sources.iter().any(|source| matches!(source, Source::Stream(..)))
+    }
+}

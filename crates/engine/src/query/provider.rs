@@ -1,0 +1,122 @@
+//! What DataFusion is given for a table, for its past, or for its changes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use evenkeel_store::{Clock, FrameIter, Table, Task, Version, ZoneStats};
+
+use super::Layout;
+use super::exec::ScanExec;
+use super::prune::Filters;
+use crate::Result;
+use crate::sql::Relation;
+
+type Read = dyn Fn(&Layout) -> evenkeel_store::Result<FrameIter> + Send + Sync;
+
+enum Source {
+    Rows,
+    History {
+        clock: Clock,
+        floor: Version,
+        at: Option<i64>,
+    },
+    /// Frames that must keep their order, and that filters must not reach into.
+    Ordered(Arc<Read>),
+}
+
+pub(crate) struct Provider {
+    pub table: Table,
+    pub layout: Layout,
+    source: Source,
+}
+
+impl Provider {
+    pub fn rows(table: Table, layout: Layout) -> Self {
+        Self { table, layout, source: Source::Rows }
+    }
+
+    pub fn history(table: Table, layout: Layout, clock: Clock, floor: Version, at: Option<i64>) -> Self {
+        Self { table, layout, source: Source::History { clock, floor, at } }
+    }
+
+    pub fn ordered(
+        table: Table,
+        layout: Layout,
+        read: impl Fn(&Layout) -> evenkeel_store::Result<FrameIter> + Send + Sync + 'static,
+    ) -> Self {
+        Self { table, layout, source: Source::Ordered(Arc::new(read)) }
+    }
+
+    pub fn into_relation(self) -> Relation {
+        Relation::Table { hidden: self.layout.hidden.clone(), provider: Arc::new(self) }
+    }
+
+    fn tasks(&self, shown: &Layout, filters: Filters) -> Result<Vec<Task>> {
+        let (table, rows) = (self.table.clone(), self.table.object().row_count() as usize);
+        Ok(match &self.source {
+            Source::Rows => match filters.keys(table.def()) {
+                Some(keys) => {
+                    let columns = shown.needed();
+                    vec![Task::once(keys.len(), move || table.lookup(&keys, &columns))]
+                }
+                None => {
+                    let is_own = |id| table.def().column(id).is_ok();
+                    table.scan(&shown.needed_as_views(), Some(&|zones: &ZoneStats| filters.keep(zones, &is_own)))?
+                }
+            },
+            &Source::History { clock, floor, at } => vec![Task::new(rows, move || {
+                // A key's versions are read all together or not at all, since each ends where the next begins.
+                let is_key = |id| table.def().keyed && table.def().key.contains(&id);
+                table.history(clock, floor, at, Some(&|zones: &ZoneStats| filters.keep(zones, &is_key)))
+            })],
+            Source::Ordered(read) => {
+                let (read, shown) = (read.clone(), shown.clone());
+                vec![Task::new(rows, move || read(&shown))]
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table.fmt(f)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        self.layout.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::common::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let shown = projection.map_or_else(|| Ok(self.layout.clone()), |positions| self.layout.project(positions))?;
+        let tasks = self.tasks(&shown, Filters::new(session, &self.layout, filters)?)?;
+        let is_whole = matches!(self.source, Source::Rows) && filters.is_empty() && self.table.is_current();
+        let exact_rows = is_whole.then(|| self.table.object().row_count() as usize);
+        let label = self.table.object().name().to_string();
+        Ok(Arc::new(ScanExec::new(label, shown, tasks, session.config().target_partitions(), exact_rows)))
+    }
+}

@@ -1,0 +1,248 @@
+//! Tells the planner what each name in a statement stands for.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use evenkeel_store::{Column, Object, ObjectId, Table, Transaction, Version};
+
+use super::{Layout, Provider, Rows, execute, past};
+use crate::catalog::{self, Binding, BoundQuery, Details};
+use crate::sql::{self, ObjectKind, PlannedQuery, Planner, Read, Reference, Relation, Relations};
+use crate::streams::Consumption;
+use crate::work::Work;
+use crate::{Error, Result, streams, system, views};
+
+/// Views on views on views...
+const MOST_NESTED_VIEWS: usize = 64;
+
+/// What a statement turned out to read.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub objects: BTreeSet<ObjectId>,
+    /// What the statement's own names stand for.
+    pub bindings: Vec<Binding>,
+    /// The tables and materialized views that it reads, also through plain views.
+    pub inputs: BTreeSet<ObjectId>,
+    /// The streams that writing its result consumes.
+    pub consumed: Vec<Consumption>,
+    /// The first thing read that a view cannot follow by its changes, and the first that it cannot read at all.
+    pub not_incremental: Option<String>,
+    pub not_in_views: Option<String>,
+    /// Whether it reads a range that retention shortens as time passes.
+    pub reads_history: bool,
+    pub notices: Vec<String>,
+}
+
+pub(crate) struct Resolver<'a> {
+    work: &'a Work,
+    session: &'a SessionState,
+    /// Set while views are being refreshed or checked, when each is read as it stands.
+    raw: bool,
+    /// Reads every table at this version, whether or not retention still promises it.
+    pinned: Option<Version>,
+    meter: Arc<AtomicU64>,
+    settled: OnceCell<Work>,
+    /// The bindings of the stored queries that are being planned, innermost last.
+    scopes: RefCell<Vec<Vec<Binding>>>,
+    found: RefCell<Found>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(work: &'a Work) -> Self {
+        let (meter, settled, scopes, found) = Default::default();
+        Self { work, session: &work.session, raw: false, pinned: None, meter, settled, scopes, found }
+    }
+
+    /// For a materialized view's own query, which has a session of its own.
+    pub fn for_view(work: &'a Work, session: &'a SessionState) -> Self {
+        Self { session, raw: true, ..Self::new(work) }
+    }
+
+    pub fn pinned(self, version: Version) -> Self {
+        Self { pinned: Some(version), ..self }
+    }
+
+    pub fn metered(self, meter: &Arc<AtomicU64>) -> Self {
+        Self { meter: meter.clone(), ..self }
+    }
+
+    pub fn planner(&self) -> Planner<'_> {
+        Planner::new(self.session, self, self.work.txn.base().version as u64)
+    }
+
+    pub fn run(&self, plan: &LogicalPlan) -> Result<Rows> {
+        execute(&self.work.db, self.session, &evenkeel_incremental::correct(plan)?)
+    }
+
+    pub fn finish(self) -> Found {
+        self.found.into_inner()
+    }
+
+    /// Plans a view's stored query.
+    pub fn bound(&self, query: &BoundQuery) -> Result<PlannedQuery> {
+        self.bound_in(query, self.session, &Read::Current)
+    }
+
+    fn bound_in(&self, query: &BoundQuery, session: &SessionState, read: &Read) -> Result<PlannedQuery> {
+        if self.scopes.borrow().len() >= MOST_NESTED_VIEWS {
+            return Err(Error::limit(format!("views are nested more than {MOST_NESTED_VIEWS} deep")));
+        }
+        let parsed = sql::parse_query(&query.sql)?;
+        self.scopes.borrow_mut().push(query.bindings.clone());
+        let scoped = Scoped { resolver: self, session };
+        let planned = Planner::new(session, &scoped, self.work.txn.base().version as u64)
+            .reading(read)
+            .query_as(&parsed, &query.names);
+        self.scopes.borrow_mut().pop();
+        planned.map_err(Error::without_place)
+    }
+
+    /// Inside a transaction, a view shows the writes made so far.
+    fn transaction_for(&self, object: &Object) -> Result<&Transaction> {
+        if self.raw || self.work.is_pristine() || catalog::kind(object) != Some(ObjectKind::MaterializedView) {
+            return Ok(&self.work.txn);
+        }
+        match self.settled.get() {
+            Some(settled) => Ok(&settled.txn),
+            None => self.work.settled().map(|settled| &self.settled.get_or_init(|| settled).txn),
+        }
+    }
+
+    fn find(&self, reference: &Reference) -> Result<(Arc<Object>, Option<Binding>)> {
+        let (name, snapshot) = (catalog::qualify(&reference.name), self.work.txn.state());
+        if let Some(scope) = self.scopes.borrow().last() {
+            let binding = scope.iter().find(|binding| binding.name == name);
+            let binding =
+                binding.ok_or_else(|| Error::internal(format!("a view does not know what {name} stands for")))?;
+            return Ok((snapshot.object(binding.object)?.clone(), Some(binding.clone())));
+        }
+        if let Some(dropped) = past::dropped_at_tag(snapshot, &reference.name, &reference.read) {
+            return Ok((dropped.clone(), None));
+        }
+        let object = catalog::find(snapshot, &reference.name)?;
+        let columns = object.definition.table.iter().flat_map(|table| &table.columns);
+        let binding = Binding { name, object: object.id, columns: columns.map(|c| (c.id, c.name.clone())).collect() };
+        let mut found = self.found.borrow_mut();
+        if !found.bindings.contains(&binding) {
+            found.bindings.push(binding);
+        }
+        Ok((object.clone(), None))
+    }
+
+    fn resolve_in(&self, reference: &Reference, session: &SessionState) -> Result<Relation> {
+        let zone = sql::time_zone(session);
+        if let Some(provider) = system::table(self.work, &reference.name, zone)? {
+            self.found.borrow_mut().not_in_views.get_or_insert(reference.name.to_string());
+            return match (&reference.read, &reference.partitions) {
+                (Read::Current, None) => Ok(Relation::Table { provider, hidden: Vec::new() }),
+                _ => Err(Error::invalid(format!("{} has only its present rows", reference.name))),
+            };
+        }
+        let (object, binding) = self.find(reference)?;
+        self.found.borrow_mut().objects.insert(object.id);
+        let details = Details::of(&object)?;
+        if let Details::Stream(stream) = &details {
+            self.found.borrow_mut().not_in_views.get_or_insert(catalog::describe(&object));
+            let (provider, consumption) = streams::read(self.work, &object, stream, reference, zone)?;
+            self.found.borrow_mut().consumed.extend(consumption);
+            return Ok(provider.into_relation());
+        }
+        if reference.partitions.is_some() || matches!(reference.read, Read::Snapshot | Read::Reset) {
+            return Err(Error::invalid(format!(
+                "PARTITION, @snapshot() and @reset() are for streams, not for {}",
+                catalog::describe(&object)
+            )));
+        }
+        match (&details, &reference.read) {
+            (Details::View(_), Read::History(_) | Read::Incr(_)) => Err(Error::invalid(format!(
+                "{} keeps no rows, so it has no changes: make it a materialized view",
+                catalog::describe(&object)
+            ))),
+            (Details::View(query), read) => {
+                self.work.txn.read(object.id)?;
+                Ok(Relation::Plan(self.bound_in(query, session, read)?.plan))
+            }
+            (Details::MaterializedView(view), read @ Read::SourceTime(_)) => {
+                let own = self.work.db.session(&view.time_zone)?;
+                Ok(Relation::Plan(self.bound_in(&view.query, &own, read)?.plan))
+            }
+            _ => self.stored(&object, binding.as_ref(), reference, session),
+        }
+    }
+
+    fn stored(
+        &self,
+        object: &Arc<Object>,
+        binding: Option<&Binding>,
+        reference: &Reference,
+        session: &SessionState,
+    ) -> Result<Relation> {
+        let (txn, zone) = (self.transaction_for(object)?, sql::time_zone(session));
+        let table =
+            if object.dropped.is_some() { txn.table_of(object)? } else { txn.table(object.id)? }.metered(&self.meter);
+        self.found.borrow_mut().inputs.insert(object.id);
+        let layout = |table: &Table| Layout::new(&bound_columns(table, binding), zone);
+        if reference.read != Read::Current {
+            self.found.borrow_mut().not_incremental.get_or_insert(format!("it reads the past of {}", object.name()));
+            self.found.borrow_mut().reads_history = true;
+            // A stored query keeps to the columns that it was bound to, whatever the table had then.
+            let reading = past::Reading {
+                txn,
+                planner: self.planner(),
+                hidden: &reference.hidden,
+                old_columns: binding.is_none(),
+            };
+            return Ok(reading.provider(table, &reference.read, layout)?.into_relation());
+        }
+        if !self.raw
+            && let Some(warning) = views::check_readable(txn.state(), table.object())?
+        {
+            self.found.borrow_mut().notices.push(warning);
+        }
+        let table = self.pinned.map_or_else(|| table.clone(), |version| table.at(version));
+        let layout = layout(&table).with_hidden(&reference.hidden, false);
+        if layout.shows_commits() {
+            self.found
+                .borrow_mut()
+                .not_incremental
+                .get_or_insert("it reads _version or _committed_at, which come from the clock".into());
+            if table.object().written == txn.state().version {
+                txn.need_exact_version();
+            }
+        }
+        Ok(Provider::rows(table, layout).into_relation())
+    }
+}
+
+/// The table's columns, or those that a stored query was bound to, under the names that it knows.
+fn bound_columns(table: &Table, binding: Option<&Binding>) -> Vec<Column> {
+    let Some(binding) = binding else { return table.def().columns.clone() };
+    let column = |(id, name): &(u32, String)| {
+        let mut column = table.def().column(*id).ok()?.clone();
+        column.name.clone_from(name);
+        Some(column)
+    };
+    binding.columns.iter().filter_map(column).collect()
+}
+
+impl Relations for Resolver<'_> {
+    fn resolve(&self, reference: &Reference) -> Result<Relation> {
+        self.resolve_in(reference, self.session)
+    }
+}
+
+/// Resolves names for a stored query, in that query's session.
+struct Scoped<'a> {
+    resolver: &'a Resolver<'a>,
+    session: &'a SessionState,
+}
+
+impl Relations for Scoped<'_> {
+    fn resolve(&self, reference: &Reference) -> Result<Relation> {
+        self.resolver.resolve_in(reference, self.session)
+    }
+}

@@ -1,0 +1,97 @@
+//! Executes logical plans, and hands out their rows as they come.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::physical_plan::execute_stream;
+use futures::StreamExt;
+use futures::executor::block_on;
+
+use super::Resolver;
+use crate::database::Shared;
+use crate::sql::Query;
+use crate::{Error, ErrorKind, Result};
+
+/// A query's result, as Arrow batches. It reads one version of the database, however long it is kept.
+pub struct Rows {
+    schema: SchemaRef,
+    batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
+}
+
+impl Rows {
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    pub(crate) fn of(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), batches: Box::new(std::iter::once(Ok(batch))) }
+    }
+
+    fn named(self, names: &[String]) -> Self {
+        let fields = self
+            .schema
+            .fields()
+            .iter()
+            .zip(names)
+            .map(|(field, name)| field.as_ref().clone().with_name(name).with_nullable(true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let renamed = schema.clone();
+        let rename = move |batch: Result<RecordBatch>| {
+            let (_, columns, rows) = batch?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
+            Ok(RecordBatch::try_new_with_options(renamed.clone(), columns, &options)?)
+        };
+        Self { schema, batches: Box::new(self.batches.map(rename)) }
+    }
+}
+
+impl Iterator for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.batches.next()
+    }
+}
+
+pub(crate) fn rows(resolver: &Resolver, query: &Query) -> Result<Rows> {
+    let planned = resolver.planner().query(query)?;
+    Ok(resolver.run(&planned.plan)?.named(&planned.names))
+}
+
+pub(crate) fn explain(resolver: &Resolver, query: &Query, analyze: bool, verbose: bool) -> Result<Rows> {
+    let plan = evenkeel_incremental::correct(&resolver.planner().query(query)?.plan)?;
+    resolver.run(&LogicalPlanBuilder::from(plan).explain(verbose, analyze)?.build()?)
+}
+
+/// A hash join cannot spill, so a plan that runs out of memory before its first row is run again with merge joins.
+pub(crate) fn execute(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPlan) -> Result<Rows> {
+    let mut rows = start(db, session, plan)?;
+    let first = rows.next();
+    let is_out_of_memory = matches!(&first, Some(Err(error)) if error.kind() == ErrorKind::Limit);
+    if is_out_of_memory && session.optimize(plan)?.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
+        drop(rows);
+        let mut session = session.clone();
+        session.config_mut().options_mut().optimizer.prefer_hash_join = false;
+        return start(db, &session, plan);
+    }
+    Ok(Rows { schema: rows.schema, batches: Box::new(first.into_iter().chain(rows.batches)) })
+}
+
+/// The caller's thread polls the plan, and DataFusion's own tasks go to the database's runtime.
+fn start(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPlan) -> Result<Rows> {
+    let _entered = db.handle.enter();
+    let physical = block_on(session.create_physical_plan(plan))?;
+    let (schema, db) = (physical.schema(), db.clone());
+    let mut stream = Some(execute_stream(physical, session.task_ctx())?);
+    let batches = std::iter::from_fn(move || {
+        let _entered = db.handle.enter();
+        let next = block_on(stream.as_mut()?.next()).map(|batch| batch.map_err(Error::from));
+        stream.take_if(|_| !matches!(next, Some(Ok(_))));
+        next
+    });
+    Ok(Rows { schema, batches: Box::new(batches) })
+}

@@ -1,0 +1,106 @@
+//! Objects written back as the SQL that would create them.
+
+use evenkeel_store::{Column, ColumnId, Name, Object, TableDef};
+
+use crate::catalog::{BoundQuery, DAY_MICROS, Details, NewColumn, Refresh, TableDetails};
+use crate::ddl::NEW_COLUMN_CHOICES;
+use crate::sql::{quote_name, type_name};
+use crate::streams::KINDS;
+use crate::work::Work;
+use crate::{Error, Result};
+
+/// A length of time as an option would give it.
+pub(super) fn period(micros: Option<i64>) -> String {
+    let units = [(DAY_MICROS, "day"), (3_600_000_000, "hour"), (60_000_000, "minute"), (1_000_000, "second")];
+    match micros {
+        None => "forever".into(),
+        Some(0) => "0".into(),
+        Some(micros) => match units.iter().find(|(unit, _)| micros % unit == 0) {
+            Some((unit, name)) => format!("{} {name}{}", micros / unit, if micros == *unit { "" } else { "s" }),
+            None => format!("{} ms", micros as f64 / 1000.0),
+        },
+    }
+}
+
+pub(super) fn column_list(def: &TableDef, ids: &[ColumnId]) -> Result<String> {
+    Ok(def.columns_of(ids)?.iter().map(|column| quote_name(&column.name)).collect::<Vec<_>>().join(", "))
+}
+
+fn quoted(name: &Name) -> String {
+    Name::new(quote_name(&name.schema), quote_name(&name.name)).to_string()
+}
+
+fn with(options: Vec<(&str, Option<String>)>) -> String {
+    let option = |(name, value): (&str, Option<String>)| Some(format!("{name} = '{}'", value?.replace('\'', "''")));
+    format!("WITH ({})", options.into_iter().filter_map(option).collect::<Vec<_>>().join(", "))
+}
+
+fn renamed(query: &BoundQuery) -> String {
+    match query.names.is_empty() {
+        true => String::new(),
+        false => format!(" ({})", query.names.iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(", ")),
+    }
+}
+
+pub(super) fn create_statement(work: &Work, object: &Object) -> Result<String> {
+    let name = quoted(object.name());
+    Ok(match Details::of(object)? {
+        Details::Table(details) => create_table(&name, object.table()?, &details)?,
+        Details::View(query) => format!("CREATE VIEW {name}{} AS {}", renamed(&query), query.sql),
+        Details::MaterializedView(view) => {
+            let refresh = match view.refresh {
+                Refresh::OnCommit => "on_commit".into(),
+                Refresh::Manual => "manual".into(),
+                Refresh::Every(micros) => format!("every {}", period(Some(micros))),
+            };
+            let options = with(vec![
+                ("refresh", Some(refresh)),
+                ("require_incremental", view.require_incremental.then(|| "true".into())),
+                ("on_error", view.serve_stale.then(|| "serve_stale".into())),
+                ("time_zone", Some(view.time_zone.replace("+00:00", "UTC"))),
+                ("retention", Some(period(object.table()?.retention))),
+            ]);
+            format!("CREATE MATERIALIZED VIEW {name}{} {options} AS {}", renamed(&view.query), view.query.sql)
+        }
+        Details::Stream(stream) => {
+            let kind = KINDS.iter().find(|(_, kind)| *kind == stream.kind).map(|(name, _)| name.to_string());
+            let table = quoted(work.txn.state().object(stream.table)?.name());
+            format!(
+                "CREATE STREAM {name} ON TABLE {table} {}",
+                with(vec![("type", kind), ("max_lag", Some(period(stream.max_lag)))])
+            )
+        }
+        _ => return Err(Error::invalid(format!("{name} is not a table, view or stream"))),
+    })
+}
+
+fn create_table(name: &str, def: &TableDef, details: &TableDetails) -> Result<String> {
+    let column = |column: &Column| {
+        let not_null = if column.not_null && !details.primary_key.contains(&column.id) { " NOT NULL" } else { "" };
+        let default = column.default.as_ref().map(|default| format!(" DEFAULT {default}")).unwrap_or_default();
+        format!("{} {}{not_null}{default}", quote_name(&column.name), type_name(&column.data_type))
+    };
+    let clause = |words: &str, ids: &[ColumnId]| {
+        column_list(def, ids).map(|list| if ids.is_empty() { list } else { format!("{words} ({list})") })
+    };
+    let options = with(vec![
+        ("sequence", Some(column_list(def, &details.sequence)?).filter(|list| !list.is_empty())),
+        ("retention", Some(period(def.retention))),
+        ("tombstone_retention", def.tombstone_retention.map(|micros| period(Some(micros)))),
+        ("partition_retention", details.partition_retention.map(|micros| period(Some(micros)))),
+        (
+            "on_new_column",
+            NEW_COLUMN_CHOICES
+                .iter()
+                .find(|(_, choice)| *choice == details.on_new_column && *choice != NewColumn::Add)
+                .map(|(name, _)| name.to_string()),
+        ),
+    ]);
+    let (columns, key) =
+        (def.columns.iter().map(column).collect::<Vec<_>>().join(", "), clause(", PRIMARY KEY", &details.primary_key)?);
+    Ok(format!(
+        "CREATE TABLE {name} ({columns}{key}){}{} {options}",
+        clause(" PARTITION BY", &details.partition_by)?,
+        clause(" CLUSTER BY", &details.cluster_by)?
+    ))
+}

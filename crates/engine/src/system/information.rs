@@ -1,0 +1,118 @@
+//! `information_schema`, and `DESCRIBE`.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use evenkeel_formats::column_type;
+use evenkeel_store::{Column, Name as StoredName, Object};
+
+use super::Report;
+use super::tables::of_kinds;
+use crate::catalog::{self, Details, INFORMATION_SCHEMA, SYSTEM};
+use crate::query::Resolver;
+use crate::sql::{Name, ObjectKind, type_name};
+use crate::work::Work;
+use crate::{Result, Rows};
+
+const CATALOG: &str = "evenkeel";
+const RELATIONS: [ObjectKind; 4] =
+    [ObjectKind::Table, ObjectKind::MaterializedView, ObjectKind::View, ObjectKind::Stream];
+
+pub(super) fn schema_names(work: &Work) -> Vec<String> {
+    let created = of_kinds(work, &[ObjectKind::Schema]).into_iter().map(|schema| schema.name().name.clone());
+    let mut names: Vec<String> =
+        [StoredName::DEFAULT_SCHEMA, SYSTEM, INFORMATION_SCHEMA].map(String::from).into_iter().chain(created).collect();
+    names.sort();
+    names
+}
+
+pub(super) fn schemata(work: &Work, _: &str) -> Result<RecordBatch> {
+    Report::new(&schema_names(work))
+        .text("catalog_name", |_| Some(CATALOG.into()))
+        .text("schema_name", |name| Some(name.clone()))
+        .batch()
+}
+
+/// The three columns that name a table.
+fn named<'a, T>(items: &'a [T], object: impl Fn(&T) -> &Object) -> Report<'a, T> {
+    Report::new(items)
+        .text("table_catalog", |_| Some(CATALOG.into()))
+        .text("table_schema", |item| Some(object(item).name().schema.clone()))
+        .text("table_name", |item| Some(object(item).name().name.clone()))
+}
+
+pub(super) fn tables(work: &Work, _: &str) -> Result<RecordBatch> {
+    let table_type = |kind| {
+        if kind == ObjectKind::Table { "BASE TABLE".into() } else { ObjectKind::to_string(&kind).to_uppercase() }
+    };
+    named(&of_kinds(work, &RELATIONS), |object| object)
+        .text("table_type", |object| catalog::kind(object).map(table_type))
+        .batch()
+}
+
+pub(super) fn views(work: &Work, _: &str) -> Result<RecordBatch> {
+    let views = of_kinds(work, &[ObjectKind::View, ObjectKind::MaterializedView]);
+    named(&views, |view| view)
+        .text("view_definition", |view| Some(Details::of(view).ok()?.query()?.sql.clone()))
+        .batch()
+}
+
+fn columns_of_schema(schema: &arrow::datatypes::Schema) -> Vec<Column> {
+    let column = |field: &Arc<arrow::datatypes::Field>| {
+        Column::new(0, field.name(), column_type(field.data_type()).unwrap_or(field.data_type().clone()))
+    };
+    schema.fields().iter().map(column).collect()
+}
+
+fn columns_of(work: &Work, object: &Object) -> Result<Vec<Column>> {
+    Ok(match Details::of(object)? {
+        Details::View(query) => {
+            columns_of_schema(Resolver::for_view(work, &work.session).bound(&query)?.plan.schema().inner())
+        }
+        Details::Stream(stream) => work.txn.state().object(stream.table)?.table()?.columns.clone(),
+        _ => object.table()?.columns.clone(),
+    })
+}
+
+fn is_nullable(column: &Column) -> Option<String> {
+    Some(if column.not_null { "NO" } else { "YES" }.into())
+}
+
+pub(super) fn columns(work: &Work, _: &str) -> Result<RecordBatch> {
+    let mut columns = Vec::new();
+    for object in of_kinds(work, &RELATIONS) {
+        columns.extend(
+            columns_of(work, &object)?
+                .into_iter()
+                .zip(1..)
+                .map(|(column, position)| (object.clone(), column, position)),
+        );
+    }
+    named(&columns, |(object, ..)| object)
+        .text("column_name", |(_, column, _)| Some(column.name.clone()))
+        .integer("ordinal_position", |(.., position)| Some(*position))
+        .text("column_default", |(_, column, _)| column.default.clone())
+        .text("is_nullable", |(_, column, _)| is_nullable(column))
+        .text("data_type", |(_, column, _)| Some(type_name(&column.data_type)))
+        .batch()
+}
+
+pub(super) fn describe(work: &Work, name: &Name) -> Result<Rows> {
+    let (columns, key) = match super::table(work, name, work.zone())? {
+        Some(table) => (columns_of_schema(&table.schema()), Vec::new()),
+        None => {
+            let object = catalog::find(work.txn.state(), name)?;
+            (
+                columns_of(work, object)?,
+                catalog::table_details(object).map(|details| details.primary_key).unwrap_or_default(),
+            )
+        }
+    };
+    Report::new(&columns)
+        .text("column_name", |column| Some(column.name.clone()))
+        .text("data_type", |column| Some(type_name(&column.data_type)))
+        .text("is_nullable", is_nullable)
+        .boolean("primary_key", |column| Some(key.contains(&column.id)))
+        .text("default", |column| column.default.clone())
+        .rows()
+}

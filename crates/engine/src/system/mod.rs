@@ -1,0 +1,92 @@
+//! What the database says about itself: `system.*`, `information_schema.*`, `SHOW` and `DESCRIBE`.
+
+mod definitions;
+mod information;
+mod report;
+mod tables;
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::MemTable;
+
+pub(crate) use self::report::Report;
+use crate::catalog::{self, INFORMATION_SCHEMA, SYSTEM};
+use crate::error::suggestion;
+use crate::sql::{Name, ObjectKind, Show, time_zone};
+use crate::work::Work;
+use crate::{Error, Result, Rows};
+
+type Source = fn(&Work, &str) -> Result<arrow::array::RecordBatch>;
+
+const TABLES: [(&str, &str, Source); 11] = [
+    (SYSTEM, "commits", tables::commits),
+    (SYSTEM, "tables", tables::tables),
+    (SYSTEM, "files", tables::files),
+    (SYSTEM, "streams", tables::streams),
+    (SYSTEM, "refreshes", tables::refreshes),
+    (SYSTEM, "quarantine", tables::quarantine),
+    (SYSTEM, "tags", tables::tags),
+    (INFORMATION_SCHEMA, "schemata", information::schemata),
+    (INFORMATION_SCHEMA, "tables", information::tables),
+    (INFORMATION_SCHEMA, "columns", information::columns),
+    (INFORMATION_SCHEMA, "views", information::views),
+];
+
+/// `None` if `name` is not in one of the system's schemas.
+pub(crate) fn table(work: &Work, name: &Name, zone: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+    let in_schema: Vec<_> = TABLES.iter().filter(|(schema, ..)| Some(*schema) == name.schema.as_deref()).collect();
+    if in_schema.is_empty() {
+        return Ok(None);
+    }
+    let Some((.., source)) = in_schema.iter().find(|(_, table, _)| *table == name.name) else {
+        return Err(Error::invalid(format!(
+            "table {name} does not exist{}",
+            suggestion(&name.name, in_schema.iter().map(|(_, table, _)| *table))
+        )));
+    };
+    let batch = source(work, zone)?;
+    Ok(Some(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?)))
+}
+
+pub(crate) fn show(work: &Work, show: &Show) -> Result<Rows> {
+    let zone = work.zone();
+    match show {
+        Show::TimeZone => {
+            Report::new(&[time_zone(&work.session)]).text("timezone", |zone| Some(zone.replace("+00:00", "UTC"))).rows()
+        }
+        Show::Columns(name) => information::describe(work, name),
+        Show::Create { name, .. } => {
+            let object = catalog::find(work.txn.state(), name)?;
+            Report::new(&[definitions::create_statement(work, object)?])
+                .text("definition", |sql| Some(sql.clone()))
+                .rows()
+        }
+        Show::Objects { kind: ObjectKind::Tag, .. } => tables::tags(work, zone).map(Rows::of),
+        Show::Objects { kind: ObjectKind::Schema, .. } => {
+            Report::new(&information::schema_names(work)).text("name", |name| Some(name.clone())).rows()
+        }
+        Show::Objects { kind, schema } => {
+            let kinds = match kind {
+                ObjectKind::Table => &[ObjectKind::Table, ObjectKind::MaterializedView, ObjectKind::View][..],
+                ObjectKind::View => &[ObjectKind::MaterializedView, ObjectKind::View],
+                other => std::slice::from_ref(other),
+            };
+            let mut objects = tables::of_kinds(work, kinds);
+            objects.retain(|object| schema.as_ref().is_none_or(|schema| object.name().schema == *schema));
+            match kind {
+                ObjectKind::Stream => tables::stream_report(work, &objects, zone).map(Rows::of),
+                _ => Report::new(&objects)
+                    .text("name", |o| Some(o.name().to_string()))
+                    .text("kind", |o| catalog::kind(o).map(|kind| kind.to_string()))
+                    .rows(),
+            }
+        }
+    }
+}
+
+/// For messages.
+pub(crate) fn format_time(micros: i64) -> String {
+    chrono::DateTime::from_timestamp_micros(micros)
+        .map_or_else(|| micros.to_string(), |time| time.to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true))
+}

@@ -1,0 +1,213 @@
+//! The tables of the schema `system`.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use evenkeel_store::{Object, SegmentInfo, Snapshot};
+
+use super::Report;
+use super::definitions::{column_list, period};
+use crate::catalog::{self, Details, Role};
+use crate::sql::ObjectKind;
+use crate::streams::{self, KINDS, Offset};
+use crate::views::{Refreshed, Status};
+use crate::work::Work;
+use crate::{Result, load};
+
+pub(super) fn of_kinds(work: &Work, kinds: &[ObjectKind]) -> Vec<Arc<Object>> {
+    let mut objects: Vec<Arc<Object>> =
+        kinds.iter().flat_map(|&kind| catalog::of_kind(work.txn.state(), kind)).cloned().collect();
+    objects.sort_by(|a, b| a.name().cmp(b.name()));
+    objects
+}
+
+pub(super) fn commits(work: &Work, zone: &str) -> Result<RecordBatch> {
+    let (log, state) = (work.db.store.whole_log(work.txn.base().version)?, work.txn.state());
+    let commits: Vec<_> = log.chunk_by(|a, b| a.version == b.version).collect();
+    let is_internal = |entry: &&evenkeel_store::LogEntry| {
+        state.get(entry.object).is_some_and(|object| catalog::kind(object).is_none())
+    };
+    let names = |entries: &[evenkeel_store::LogEntry]| {
+        let mut names: Vec<String> = entries
+            .iter()
+            .filter_map(|entry| state.get(entry.object))
+            .filter(|o| !o.name().schema.starts_with('$'))
+            .map(|o| o.name().to_string())
+            .collect();
+        names.sort();
+        names.join(", ")
+    };
+    Report::new(&commits)
+        .integer("version", |entries| Some(entries[0].version))
+        .time("committed_at", zone, |entries| Some(entries[0].committed_at))
+        .text("statement", |entries| Some(entries[0].statement.clone()))
+        .text("objects", |entries| Some(names(entries)))
+        .integer("rows_added", |entries| {
+            Some(entries.iter().filter(|entry| !is_internal(entry)).map(|entry| entry.added).sum())
+        })
+        .integer("rows_removed", |entries| {
+            Some(entries.iter().filter(|entry| !is_internal(entry)).map(|entry| entry.removed).sum())
+        })
+        .batch()
+}
+
+pub(super) fn tables(work: &Work, _: &str) -> Result<RecordBatch> {
+    let describe = |object: Arc<Object>| {
+        let (segments, horizon) = (work.txn.table_of(&object)?.segments(), work.db.store.horizon(&object)?);
+        let (key, error) = match Details::of(&object)? {
+            Details::Table(details) => (column_list(object.table()?, &details.primary_key)?, None),
+            _ => (String::new(), catalog::progress::<Status>(&object)?.error),
+        };
+        Ok((object, segments, horizon.version, key, error))
+    };
+    let tables = of_kinds(work, &[ObjectKind::Table, ObjectKind::MaterializedView])
+        .into_iter()
+        .map(describe)
+        .collect::<Result<Vec<_>>>()?;
+    Report::new(&tables)
+        .text("name", |(object, ..)| Some(object.name().to_string()))
+        .text("kind", |(object, ..)| catalog::kind(object).map(|kind| kind.to_string()))
+        .integer("rows", |(object, ..)| Some(object.row_count() as i64))
+        .integer("bytes", |(_, segments, ..)| Some(segments.iter().map(|segment| segment.bytes as i64).sum()))
+        .integer("files", |(_, segments, ..)| {
+            Some(segments.iter().filter(|segment| segment.file.is_some()).count() as i64)
+        })
+        .text("primary_key", |(.., key, _)| Some(key.clone()).filter(|key| !key.is_empty()))
+        .text("retention", |(object, ..)| object.table().ok().map(|def| period(def.retention)))
+        .integer("version", |(object, ..)| Some(object.written.max(object.defined)))
+        .integer("oldest_version", |(object, _, oldest, ..)| Some(object.created.max(*oldest)))
+        .text("source", |(object, ..)| {
+            object.table().ok()?.source.clone().map(|source| source.name.unwrap_or(source.family))
+        })
+        .integer("epoch", |(object, ..)| object.table().ok().map(|def| def.epoch.into()))
+        .text("error", |(.., error)| error.clone())
+        .batch()
+}
+
+/// A user's table by its name, and one of the engine's by what it is to its owner.
+fn label(snapshot: &Snapshot, object: &Object) -> Result<String> {
+    let Details::Internal { owner, role } = Details::of(object)? else { return Ok(object.name().to_string()) };
+    let role = match role {
+        Role::Quarantine => "quarantine",
+        Role::LoadedFiles => "loaded files",
+        Role::State { .. } => "state",
+        Role::Narrow { .. } => "narrow",
+    };
+    Ok(format!("{} ({role})", snapshot.object(owner)?.name()))
+}
+
+pub(super) fn files(work: &Work, _: &str) -> Result<RecordBatch> {
+    let mut files: Vec<(String, SegmentInfo)> = Vec::new();
+    for object in work.txn.state().objects().filter(|object| object.definition.table.is_some()) {
+        let name = label(work.txn.state(), object)?;
+        files.extend(
+            work.txn
+                .table_of(object)?
+                .segments()
+                .into_iter()
+                .filter(|segment| segment.file.is_some())
+                .map(|segment| (name.clone(), segment)),
+        );
+    }
+    files.sort_by(|a, b| a.0.cmp(&b.0));
+    Report::new(&files)
+        .text("table_name", |(name, _)| Some(name.clone()))
+        .text("path", |(_, file)| file.file.clone())
+        .text("content", |(_, file)| Some(file.class.to_owned()))
+        .integer("rows", |(_, file)| Some(file.rows as i64))
+        .integer("masked_rows", |(_, file)| Some(file.masked as i64))
+        .integer("bytes", |(_, file)| Some(file.bytes as i64))
+        .integer("first_version", |(_, file)| Some(file.versions.0))
+        .integer("last_version", |(_, file)| Some(file.versions.1))
+        .batch()
+}
+
+pub(super) fn streams(work: &Work, zone: &str) -> Result<RecordBatch> {
+    stream_report(work, &of_kinds(work, &[ObjectKind::Stream]), zone)
+}
+
+pub(super) fn stream_report(work: &Work, objects: &[Arc<Object>], zone: &str) -> Result<RecordBatch> {
+    let mut streams = Vec::new();
+    for object in objects {
+        let Details::Stream(stream) = Details::of(object)? else { continue };
+        let (table, offset) =
+            (work.txn.state().object(stream.table)?.name().to_string(), catalog::progress::<Offset>(object)?);
+        streams.push((
+            object,
+            table,
+            offset.version,
+            streams::is_stale(work, object)?,
+            streams::lag(work, object, &stream)?,
+            stream,
+        ));
+    }
+    let now = work.db.store.now();
+    Report::new(&streams)
+        .text("name", |(object, ..)| Some(object.name().to_string()))
+        .text("table_name", |(_, table, ..)| Some(table.clone()))
+        .text("type", |(.., stream)| {
+            KINDS.iter().find(|(_, kind)| *kind == stream.kind).map(|(name, _)| name.to_string())
+        })
+        .integer("version", |(_, _, version, ..)| Some(*version))
+        .boolean("stale", |(_, _, _, stale, ..)| Some(*stale))
+        .integer("pending_changes", |(.., (changes, _), _)| Some(*changes))
+        .time("oldest_change", zone, |(.., (_, oldest), _)| *oldest)
+        .float("lag_seconds", |(.., (_, oldest), _)| {
+            Some(oldest.map_or(0.0, |oldest| (now - oldest).max(0) as f64 / 1e6))
+        })
+        .text("max_lag", |(.., stream)| Some(period(stream.max_lag)))
+        .batch()
+}
+
+pub(super) fn refreshes(work: &Work, zone: &str) -> Result<RecordBatch> {
+    let mut refreshes = Vec::new();
+    for view in of_kinds(work, &[ObjectKind::MaterializedView]) {
+        for entry in work.db.store.log(view.id, 0, work.txn.base().version)? {
+            let Some(note) = &entry.note else { continue };
+            refreshes.push((
+                view.name().to_string(),
+                entry.version,
+                entry.committed_at,
+                serde_json::from_str::<Refreshed>(note)?,
+            ));
+        }
+    }
+    refreshes.sort_by_key(|(_, version, ..)| *version);
+    Report::new(&refreshes)
+        .text("name", |(name, ..)| Some(name.clone()))
+        .integer("version", |(_, version, ..)| Some(*version))
+        .text("mode", |(.., refreshed)| Some(refreshed.mode.clone()))
+        .text("reason", |(.., refreshed)| Some(refreshed.reason.clone()))
+        .integer("rows_read", |(.., refreshed)| Some(refreshed.rows_read as i64))
+        .integer("rows_changed", |(.., refreshed)| Some(refreshed.rows_changed as i64))
+        .float("millis", |(.., refreshed)| Some(refreshed.millis))
+        .time("committed_at", zone, |(_, _, time, _)| Some(*time))
+        .batch()
+}
+
+pub(super) fn quarantine(work: &Work, zone: &str) -> Result<RecordBatch> {
+    let mut records = Vec::new();
+    for table in of_kinds(work, &[ObjectKind::Table]) {
+        records.extend(
+            load::quarantined(work, table.id)?
+                .into_iter()
+                .map(|(reject, version, time)| (table.name().to_string(), reject, version, time)),
+        );
+    }
+    Report::new(&records)
+        .text("table_name", |(name, ..)| Some(name.clone()))
+        .text("reason", |(_, reject, ..)| Some(reject.reason.clone()))
+        .text("record", |(_, reject, ..)| Some(reject.record.clone()))
+        .text("file", |(_, reject, ..)| Some(reject.file.clone()))
+        .integer("line", |(_, reject, ..)| Some(reject.line as i64))
+        .integer("version", |(.., version, _)| Some(*version))
+        .time("quarantined_at", zone, |(.., time)| Some(*time))
+        .batch()
+}
+
+pub(super) fn tags(work: &Work, _: &str) -> Result<RecordBatch> {
+    Report::new(&of_kinds(work, &[ObjectKind::Tag]))
+        .text("name", |tag| Some(tag.name().name.clone()))
+        .integer("version", |tag| tag.definition.pin)
+        .batch()
+}

@@ -1,0 +1,138 @@
+//! `OPTIMIZE` and `VACUUM`, and the part of them that runs unasked after a commit.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::execution::SessionState;
+use evenkeel_store::{Effort, Object, ObjectId, Task, ZoneStats, system};
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::catalog;
+use crate::database::Shared;
+use crate::query::as_type;
+use crate::sql::Name;
+use crate::work::{Work, transact};
+use crate::write::Target;
+
+const COMPACTIONS_PER_SWEEP: u64 = 8;
+const EXPIRY_CHECK_MICROS: i64 = 3_600_000_000;
+
+/// Spaces out the upkeep that would cost too much after every commit.
+#[derive(Default)]
+pub(crate) struct Pace {
+    compactions: AtomicU64,
+    expiry_checked_at: Mutex<HashMap<ObjectId, i64>>,
+}
+
+/// The commit stands whatever happens here, so a failure is only a notice.
+pub(crate) fn after_commit(
+    db: &Arc<Shared>,
+    session: &Arc<SessionState>,
+    edited: &[ObjectId],
+    notices: &mut Vec<String>,
+) {
+    let mut run = || -> Result<()> {
+        let snapshot = db.store.begin()?.base().clone();
+        let mut needs_sweep = edited.iter().any(|&id| snapshot.get(id).is_none());
+        for table in edited.iter().filter_map(|&id| snapshot.get(id)) {
+            if has_partition_retention(table) && db.upkeep.is_expiry_due(table.id, db.store.now()) {
+                expire_partitions(db, session, table.id, notices)?;
+            }
+            if db.store.maintain(table.id, Effort::Routine)? {
+                needs_sweep |=
+                    db.upkeep.compactions.fetch_add(1, Ordering::Relaxed).is_multiple_of(COMPACTIONS_PER_SWEEP);
+            }
+        }
+        if needs_sweep {
+            db.store.sweep(Effort::Routine)?;
+        }
+        Ok(())
+    };
+    if let Err(error) = run() {
+        notices.push(format!("the commit succeeded, but the upkeep after it did not: {error}"));
+    }
+}
+
+impl Pace {
+    fn is_expiry_due(&self, table: ObjectId, now: i64) -> bool {
+        let mut checked = self.expiry_checked_at.lock();
+        let is_due = checked.get(&table).is_none_or(|at| now - at >= EXPIRY_CHECK_MICROS);
+        checked.extend(is_due.then_some((table, now)));
+        is_due
+    }
+}
+
+fn has_partition_retention(object: &Object) -> bool {
+    object.definition.details.get("partition_retention").is_some_and(|retention| !retention.is_null())
+}
+
+/// The named table with the engine's tables that serve it, or all tables.
+fn tables(db: &Shared, name: Option<&Name>) -> Result<Vec<Arc<Object>>> {
+    let txn = db.store.begin()?;
+    let snapshot = txn.base();
+    let Some(name) = name else {
+        return Ok(snapshot
+            .objects()
+            .chain(snapshot.dropped())
+            .filter(|object| object.definition.table.is_some())
+            .cloned()
+            .collect());
+    };
+    let table = catalog::find(snapshot, name)?;
+    table.table()?;
+    Ok(catalog::owned(snapshot, table.id).chain([table]).cloned().collect())
+}
+
+pub(crate) fn optimize(db: &Shared, name: Option<&Name>) -> Result<()> {
+    tables(db, name)?.iter().try_for_each(|table| db.store.maintain(table.id, Effort::Optimize).map(drop))?;
+    db.store.sweep(Effort::Routine)?;
+    Ok(())
+}
+
+pub(crate) fn vacuum(
+    db: &Arc<Shared>,
+    session: &Arc<SessionState>,
+    name: Option<&Name>,
+    notices: &mut Vec<String>,
+) -> Result<()> {
+    let tables = tables(db, name)?;
+    for table in tables.iter().filter(|table| table.dropped.is_none() && has_partition_retention(table)) {
+        expire_partitions(db, session, table.id, notices)?;
+    }
+    tables.iter().try_for_each(|table| db.store.maintain(table.id, Effort::Vacuum).map(drop))?;
+    db.store.sweep(Effort::Vacuum)?;
+    Ok(())
+}
+
+/// Expiry is a commit like any other, so streams and views see its deletes.
+fn expire_partitions(
+    db: &Arc<Shared>,
+    session: &Arc<SessionState>,
+    id: ObjectId,
+    notices: &mut Vec<String>,
+) -> Result<()> {
+    transact(db, session, &BTreeSet::from([id]), "partition expiry", notices, |work: &mut Work| {
+        let (target, table) = (Target::open(work, id)?, work.txn.table(id)?);
+        let Some((column, cutoff)) = target.expiry() else { return Ok(()) };
+        let may_hold_expired = |zones: &ZoneStats| {
+            let lows = as_type(&zones.min(column)?, &DataType::Int64).ok()?;
+            Some(lows.as_primitive::<Int64Type>().iter().map(|low| low.is_none_or(|low| low < cutoff)).collect())
+        };
+        let mut addresses = Vec::new();
+        for frame in Task::run(table.scan(&[column.clone(), system::column(system::ADDRESS)], Some(&may_hold_expired))?)
+        {
+            let frame = frame?;
+            let expired = frame.ints(system::ADDRESS)?.iter().zip(target.find_expired(&frame)?.unwrap_or_default());
+            addresses.extend(expired.filter_map(|(&address, expired)| expired.then_some(address)));
+        }
+        let count = work.txn.expire(id, addresses)?;
+        work.notices.extend(
+            (count > 0).then(|| format!("{count} rows of {} expired with their partitions", table.object().name())),
+        );
+        Ok(())
+    })
+}

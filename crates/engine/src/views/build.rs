@@ -1,0 +1,182 @@
+//! A full run: builds a view's state and its rows from scratch, on DataFusion, and writes only what differs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{LogicalPlan, TableSource};
+use evenkeel_formats::{column_type, widens};
+use evenkeel_incremental::{Plan, Source, State, StateId};
+use evenkeel_store::{Column, ObjectId, TableDef, Transaction};
+
+use super::compile::Compiled;
+use super::refresh::Refresher;
+use super::{narrow, tables};
+use crate::catalog::{self, Details, Role};
+use crate::query::{self, Layout, Provider, Resolver};
+use crate::{Error, Result};
+
+/// Stored with a view's state. Raise it when a release could compute any stored value differently, as when DataFusion
+/// is upgraded: every view then refreshes in full once.
+const PLANNER: &str = "1";
+
+/// The table that a view of this query should have.
+pub(super) fn output_definition(compiled: &Compiled) -> Result<TableDef> {
+    let column = |(field, id): (&arrow::datatypes::FieldRef, u32)| {
+        let data_type = column_type(field.data_type())
+            .map_err(|error| Error::from(error).context(format!("column {}", field.name())))?;
+        Ok(Column::new(id, field.name(), data_type))
+    };
+    let columns = compiled.schema.fields().iter().zip(1..).map(column).collect::<Result<_>>()?;
+    let key = compiled.plan.as_ref().ok().and_then(Plan::unique_key);
+    Ok(tables::definition(columns, key.unwrap_or_default(), key.is_some()))
+}
+
+fn state_definition(state: &State) -> Result<(Role, TableDef)> {
+    let def =
+        tables::definition(tables::hidden_columns(&state.schema)?, &state.key, state.unique && !state.key.is_empty());
+    Ok((Role::State { fingerprint: state.fingerprint.clone() }, def))
+}
+
+fn kept_states(plan: &Plan) -> impl Iterator<Item = (StateId, &State)> {
+    plan.states().iter().enumerate().filter(|(_, state)| !state.is_output)
+}
+
+/// Whether a table keyed as `own` can hold rows that are unique in the key of `wanted`.
+fn key_holds(own: &TableDef, wanted: &TableDef) -> bool {
+    let positions =
+        |def: &TableDef| def.key.iter().map(|&id| def.columns.iter().position(|c| c.id == id)).collect::<BTreeSet<_>>();
+    !own.keyed || (wanted.keyed && positions(wanted).is_subset(&positions(own)))
+}
+
+impl Refresher<'_> {
+    pub fn state_table(&self, plan: &Plan, state: StateId) -> Result<ObjectId> {
+        match kept_states(plan).position(|(id, _)| id == state) {
+            Some(place) => {
+                self.status.states.get(place).copied().ok_or_else(|| Error::internal("a view lacks part of its state"))
+            }
+            None => Ok(self.id),
+        }
+    }
+
+    fn holds_state(&self, table: ObjectId, state: &State) -> Result<bool> {
+        let ((role, wanted), object) = (state_definition(state)?, self.work.txn.read(table)?);
+        Ok(Details::of(object)? == Details::Internal { owner: self.id, role }
+            && object.table()?.columns == wanted.columns)
+    }
+
+    /// Whether the stored state and the view's own table are what this plan expects.
+    pub fn state_fits(&self, compiled: &Compiled, plan: &Plan) -> Result<bool> {
+        let (own, wanted) = (self.work.txn.read(self.id)?.table()?, output_definition(compiled)?);
+        let same_types = own.columns.iter().map(|c| &c.data_type).eq(wanted.columns.iter().map(|c| &c.data_type));
+        let mut fits = same_types
+            && key_holds(own, &wanted)
+            && self.status.planner == PLANNER
+            && kept_states(plan).count() == self.status.states.len();
+        for ((_, state), &table) in kept_states(plan).zip(&self.status.states) {
+            fits = fits && self.holds_state(table, state)?;
+        }
+        Ok(fits)
+    }
+
+    pub fn build(&mut self, compiled: Arc<Compiled>) -> Result<()> {
+        self.reshape(&compiled)?;
+        let compiled = self.build_states(compiled)?;
+        let zone = self.details.time_zone.clone();
+        let Ok(plan) = &compiled.plan else {
+            let mut session = compiled.session.as_ref().clone();
+            session.mark_start_execution();
+            let resolver = Resolver::for_view(self.work, &session).metered(&self.meter);
+            let query = evenkeel_incremental::refine(&resolver.bound(&self.details.query)?.plan)?;
+            let rows = query::execute(&self.work.db, &session, &query)?;
+            return tables::replace(self.work, self.id, rows, &zone, |_| {});
+        };
+        let query = plan.build_output(&|source| Ok(self.source(&compiled, plan, source)?))?;
+        if self.fill(&compiled, plan, plan.states().iter().position(|state| state.is_output), &query)? {
+            self.build_states(self.compile()?)?;
+        }
+        Ok(())
+    }
+
+    /// Builds the state, again if a group turns out to need splitting. Returns the plan that it ended with.
+    pub fn build_states(&mut self, mut compiled: Arc<Compiled>) -> Result<Arc<Compiled>> {
+        while self.try_build_states(&compiled)? {
+            compiled = self.compile()?;
+        }
+        (self.status.planner, self.status.reviewed) = (PLANNER.into(), Default::default());
+        match &compiled.plan {
+            Ok(plan) => self.prepare_narrow_tables(&compiled, plan)?,
+            Err(_) => narrow::drop_unused(self.work, self.id, &std::mem::take(&mut self.status.narrow_tables))?,
+        }
+        Ok(compiled)
+    }
+
+    /// Returns whether it gave up because more aggregates are to be split.
+    fn try_build_states(&mut self, compiled: &Compiled) -> Result<bool> {
+        std::mem::take(&mut self.status.states).into_iter().try_for_each(|table| self.work.txn.drop_object(table))?;
+        let Ok(plan) = &compiled.plan else { return Ok(false) };
+        for (state_id, state) in kept_states(plan) {
+            let (id, (role, def)) = (Transaction::new_id(), state_definition(state)?);
+            let name = catalog::internal_name(format!("{id}-state"));
+            self.work.txn.create(id, Details::Internal { owner: self.id, role }.definition(name, Some(def))?)?;
+            self.status.states.push(id);
+            let query = plan.build_state(state_id, &|source| Ok(self.source(compiled, plan, source)?))?;
+            if self.fill(compiled, plan, Some(state_id), &query)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Fills a state's table, or the view's. Returns whether its rows showed another aggregate to be split.
+    fn fill(&mut self, compiled: &Compiled, plan: &Plan, state: Option<StateId>, query: &LogicalPlan) -> Result<bool> {
+        let table = state.map_or(Ok(self.id), |state| self.state_table(plan, state))?;
+        let (rows, split) = (query::execute(&self.work.db, &compiled.session, query)?, &mut self.status.split);
+        let before = split.len();
+        tables::replace(self.work, table, rows, &self.details.time_zone, |batch| {
+            split.extend(state.and_then(|state| plan.oversized(state, batch)))
+        })?;
+        Ok(split.len() > before)
+    }
+
+    fn source(&self, compiled: &Compiled, plan: &Plan, source: Source) -> Result<Arc<dyn TableSource>> {
+        let (table, layout) = match source {
+            Source::Input(input) => {
+                let (id, layout) = &compiled.scans[input as usize];
+                (self.work.txn.table(*id)?, layout.clone())
+            }
+            Source::State(state) => {
+                let table = self.work.txn.table(self.state_table(plan, state)?)?;
+                let layout =
+                    Layout::typed(&table.def().columns, plan.states()[state].schema.clone(), &self.details.time_zone);
+                (table, layout)
+            }
+        };
+        Ok(provider_as_source(Arc::new(Provider::rows(table.metered(&self.meter), layout))))
+    }
+
+    /// Follows a change of the query's types, which a widened input column can cause, or the loss of its key.
+    fn reshape(&mut self, compiled: &Compiled) -> Result<()> {
+        let (wanted, own) = (output_definition(compiled)?, self.work.txn.read(self.id)?.table()?.clone());
+        let mut def = own.clone();
+        for (column, wanted) in
+            def.columns.iter_mut().zip(&wanted.columns).filter(|(own, wanted)| own.data_type != wanted.data_type)
+        {
+            if !widens(&column.data_type, &wanted.data_type) {
+                let (from, to) = (crate::sql::type_name(&column.data_type), crate::sql::type_name(&wanted.data_type));
+                return Err(Error::invalid(format!(
+                    "its column {} would change from {from} to {to}: drop the view and create it again",
+                    column.name
+                )));
+            }
+            column.data_type = wanted.data_type.clone();
+        }
+        if !key_holds(&own, &wanted) {
+            def = TableDef { retention: def.retention, ..tables::definition(def.columns, &[], false) };
+        }
+        if def != own {
+            self.work.txn.define(self.id, |definition| definition.table = Some(def))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! What an incremental plan reads and writes during one refresh.
+
+use std::collections::HashSet;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Float64Type};
+use evenkeel_incremental::{Access, Data, Delta, InputId, Plan, Source, StateId};
+use evenkeel_store::{Change, Column, Frame, KeySet, ObjectId, Table, Task, Version, system};
+use rayon::prelude::*;
+
+use super::compile::Compiled;
+use super::narrow::Route;
+use super::refresh::Refresher;
+use super::tables;
+use crate::query::{Layout, as_type};
+use crate::{Error, Result};
+
+pub(super) struct Tables<'a, 'w> {
+    pub refresher: &'a mut Refresher<'w>,
+    pub compiled: &'a Compiled,
+    pub plan: &'a Plan,
+}
+
+/// The rows added and removed since version `since`.
+pub(super) fn changes(table: &Table, since: Version, columns: &[Column]) -> Result<Frame> {
+    // A raised position changes a row's source time, and nothing else of it.
+    let with_raises = columns.iter().any(|column| column.id == system::SOURCE_TIME);
+    Ok(Frame::concat(&run(table.changes(since, columns, with_raises))?)?)
+}
+
+fn run(tasks: Vec<Task>) -> Result<Vec<Frame>> {
+    const PARALLEL_ROWS: usize = 4096;
+    if tasks.iter().map(|task| task.rows).sum::<usize>() < PARALLEL_ROWS {
+        return Ok(Task::run(tasks).collect::<Result<_, _>>()?);
+    }
+    let frames = tasks.into_par_iter().map(|task| Task::run(vec![task]).collect::<Result<Vec<_>, _>>());
+    Ok(frames.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+pub(super) fn weights(changes: &Frame) -> Vec<i64> {
+    (0..changes.len())
+        .map(changes.codes(system::CHANGE))
+        .map(|code| if Change::of(code).adds() { 1 } else { -1 })
+        .collect()
+}
+
+impl Tables<'_, '_> {
+    fn table(&self, id: ObjectId) -> Result<Table> {
+        Ok(self.refresher.work.txn.table(id)?.metered(&self.refresher.meter))
+    }
+
+    fn state(&self, state: StateId) -> Result<(Table, Layout)> {
+        let table = self.table(self.refresher.state_table(self.plan, state)?)?;
+        let layout = Layout::typed(
+            &table.def().columns,
+            self.plan.states()[state].schema.clone(),
+            &self.refresher.details.time_zone,
+        );
+        Ok((table, layout))
+    }
+
+    /// The rows of `table` that have these values in these columns, or all rows if there are no columns.
+    fn find<'c>(
+        &self,
+        table: &Table,
+        keys: impl Iterator<Item = (&'c Column, &'c ArrayRef)>,
+        wanted: &[Column],
+    ) -> Result<Vec<Frame>> {
+        let (mut frame, mut seen) = (None::<Frame>, HashSet::new());
+        let mut floats = Vec::new();
+        for (column, values) in keys.filter(|(column, _)| seen.insert(column.id)) {
+            let values = tables::to_column(values, column, &self.refresher.details.time_zone)?;
+            frame.get_or_insert_with(|| Frame::new(values.len())).set(column.id, values);
+            floats.extend(column.data_type.is_floating().then_some(column));
+        }
+        match frame {
+            Some(frame) => {
+                Ok(vec![table.lookup(
+                    &KeySet::new(table.def(), &floats.into_iter().try_fold(frame, with_both_zeros)?)?,
+                    wanted,
+                )?])
+            }
+            None => run(table.scan(wanted, None)?),
+        }
+    }
+
+    fn probe_input(&self, route: &Route, keys: &[ArrayRef]) -> Result<Vec<Frame>> {
+        let (input, state) = (self.table(route.table)?, self.refresher.work.txn.state());
+        let Some(narrow) =
+            route.find(&input, self.refresher.status.narrow_tables.iter().filter_map(|&id| state.get(id)))?
+        else {
+            return self.find(
+                &input,
+                route.plain_keys().map(|(place, column)| (column, &keys[place])),
+                &route.shown.needed(),
+            );
+        };
+        let table = self.table(narrow.object.id)?;
+        let wanted = table.def().columns_of(
+            &route.shown.needed().iter().map(|column| route.place_of(&narrow, column.id)).collect::<Vec<_>>(),
+        )?;
+        self.find(&table, table.def().columns.iter().zip(keys), &wanted)?
+            .iter()
+            .map(|rows| route.widen(&narrow, rows))
+            .collect()
+    }
+
+    fn rows(&self, access: &Access, keys: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
+        let (frames, shown) = match (Route::new(self.compiled, access)?, access.source) {
+            (Some(route), _) => (self.probe_input(&route, keys)?, route.shown),
+            (None, Source::State(state)) => {
+                let (table, layout) = self.state(state)?;
+                let plain = access
+                    .keys
+                    .iter()
+                    .zip(keys)
+                    .filter_map(|(key, values)| Some((layout.stored(key.column?)?, values)));
+                let shown = layout.project(&access.columns)?;
+                (self.find(&table, plain, &shown.needed())?, shown)
+            }
+            (None, Source::Input(_)) => return Err(Error::internal("an input has no route")),
+        };
+        frames.iter().map(|frame| shown.batch(frame)).collect()
+    }
+}
+
+/// The store tells 0 from -0, and SQL does not.
+fn with_both_zeros(keys: Frame, column: &Column) -> Result<Frame> {
+    let values = as_type(keys.column(column.id)?, &DataType::Float64)?;
+    let zeros = keys.filter_by(|row| values.is_valid(row) && values.as_primitive::<Float64Type>().value(row) == 0.0)?;
+    let flipped = arrow::compute::kernels::numeric::neg(zeros.column(column.id)?)?;
+    Ok(Frame::concat(&[keys, zeros.with(column.id, flipped)])?)
+}
+
+impl Data for Tables<'_, '_> {
+    fn delta(&mut self, input: InputId, columns: &[usize]) -> datafusion::error::Result<Delta> {
+        let (id, layout) = &self.compiled.scans[input as usize];
+        let shown = layout.project(columns)?;
+        let (table, since) = (self.table(*id)?, self.refresher.version_of(*id));
+        if table.object().written <= since {
+            return Ok(Delta::empty(&shown.schema));
+        }
+        let changes = changes(&table, since, &shown.needed())?;
+        Ok(Delta { rows: shown.batch(&changes)?, weights: weights(&changes) })
+    }
+
+    fn probe(&mut self, access: &Access, keys: &[ArrayRef]) -> datafusion::error::Result<Vec<RecordBatch>> {
+        Ok(self.rows(access, keys)?)
+    }
+
+    fn head(&mut self, state: StateId, rows: usize) -> datafusion::error::Result<Vec<RecordBatch>> {
+        let (table, layout) = self.state(state)?;
+        Ok(vec![layout.batch(&table.head(rows).map_err(Error::from)?)?])
+    }
+
+    fn write_state(&mut self, state: StateId, change: &Delta) -> datafusion::error::Result<()> {
+        let (id, zone) = (self.refresher.state_table(self.plan, state)?, self.refresher.details.time_zone.clone());
+        Ok(tables::write(self.refresher.work, id, change, &zone)?)
+    }
+}

@@ -1,0 +1,199 @@
+//! Creating and redefining materialized views, and guarding them against changes to what they read.
+
+use std::collections::BTreeSet;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
+use evenkeel_formats::widens;
+use evenkeel_store::{Column, Hold, Name, ObjectId, Progress, TableDef, Transaction};
+
+use super::build::output_definition;
+use super::compile::{Compiled, compile};
+use super::narrow::release_narrow_tables;
+use super::status::Status;
+use crate::catalog::{self, BoundQuery, Details, Refresh, ViewDetails};
+use crate::ddl::{self, DEFAULT_RETENTION};
+use crate::query::{Provider, Resolver};
+use crate::sql::{self, Options, Period};
+use crate::work::{Due, Work};
+use crate::{Error, Result};
+
+const OPTIONS: [&str; 6] =
+    ["refresh", "require_incremental", "time_zone", "on_error", "retention", "changelog.ttl_seconds"];
+
+fn apply_options(details: &mut ViewDetails, options: &Options) -> Result<()> {
+    options.check(&OPTIONS)?;
+    let refresh = |text: &str| match text.to_lowercase().as_str() {
+        "on_commit" => Some(Refresh::OnCommit),
+        "manual" => Some(Refresh::Manual),
+        other => Period::parse(other.strip_prefix("every")?)?.micros().filter(|&period| period > 0).map(Refresh::Every),
+    };
+    details.refresh = options
+        .parsed("refresh", "'on_commit', 'manual' or like 'every 1 minute'", refresh)?
+        .unwrap_or(details.refresh);
+    details.require_incremental = options.bool("require_incremental")?.unwrap_or(details.require_incremental);
+    details.serve_stale =
+        options.one_of("on_error", &[("fail", false), ("serve_stale", true)])?.unwrap_or(details.serve_stale);
+    if let Some(zone) = options.text("time_zone") {
+        details.time_zone = sql::time_zone_name(zone).map_err(|error| error.at(options.place("time_zone")))?;
+    }
+    Ok(())
+}
+
+fn compile_checked(work: &Work, id: ObjectId, details: &ViewDetails) -> Result<std::sync::Arc<Compiled>> {
+    let compiled = compile(work, id, details, &BTreeSet::new())?;
+    match &compiled.plan {
+        Err(reason) if details.require_incremental => Err(Error::invalid(format!(
+            "the query has no incremental plan, because {reason}: change it, or leave out require_incremental = true"
+        ))),
+        _ => Ok(compiled),
+    }
+}
+
+/// A view that replaces one of the same columns takes over its table, so streams and views see only the difference.
+pub(crate) fn create(
+    work: &mut Work,
+    name: Name,
+    replaced: Option<ObjectId>,
+    query: BoundQuery,
+    options: &Options,
+) -> Result<()> {
+    let time_zone = work.zone().to_owned();
+    let mut details =
+        ViewDetails { query, time_zone, refresh: Refresh::OnCommit, require_incremental: false, serve_stale: false };
+    apply_options(&mut details, options)?;
+    let mut id = Transaction::new_id();
+    let compiled = compile_checked(work, id, &details)?;
+    let def = TableDef {
+        retention: ddl::retention(options)?.unwrap_or(Some(DEFAULT_RETENTION)),
+        ..output_definition(&compiled)?
+    };
+    if let Err(reason) = &compiled.plan {
+        work.notices.push(format!("{name} will be refreshed in full each time, because {reason}"));
+    }
+    match replaced.map(|old| work.txn.read(old).cloned()).transpose()? {
+        Some(old) if has_same_columns(old.table()?, &def) => {
+            id = old.id;
+            work.txn.define(id, |definition| {
+                definition.table.iter_mut().for_each(|table| table.retention = def.retention)
+            })?;
+            Details::MaterializedView(details).save(&mut work.txn, id)?;
+        }
+        old => {
+            if let Some(old) = old {
+                if let Some(dependent) = catalog::dependents(work.txn.state(), old.id)?.first() {
+                    return Err(Error::invalid(format!(
+                        "{} reads {name}, so its columns cannot change: drop that first",
+                        catalog::describe(dependent)
+                    )));
+                }
+                let owned: Vec<ObjectId> = catalog::owned(work.txn.state(), old.id).map(|owned| owned.id).collect();
+                owned.into_iter().chain([old.id]).try_for_each(|id| work.txn.drop_object(id))?;
+                release_narrow_tables(work, &old)?;
+            }
+            work.txn.create(id, Details::MaterializedView(details).definition(name, Some(def))?)?;
+        }
+    }
+    rebuild(work, id)
+}
+
+fn has_same_columns(old: &TableDef, new: &TableDef) -> bool {
+    let is_alike = |(old, new): (&Column, &Column)| {
+        old.name == new.name && (old.data_type == new.data_type || widens(&old.data_type, &new.data_type))
+    };
+    old.columns.len() == new.columns.len() && old.columns.iter().zip(&new.columns).all(is_alike)
+}
+
+/// Has the view built afresh at the commit, which fails if its query does.
+pub(crate) fn rebuild(work: &mut Work, id: ObjectId) -> Result<()> {
+    let view = work.txn.read(id)?.clone();
+    let compiled = compile_checked(work, id, &catalog::view_details(&view)?)?;
+    compiled.inputs.iter().try_for_each(|&input| work.txn.touch(input))?;
+    // The holds are what orders the view after its inputs.
+    let holds =
+        compiled.inputs.iter().map(|&table| Hold { table, version: work.txn.base().version, max_lag: None }).collect();
+    let status = Status {
+        needs_build: true,
+        split: BTreeSet::new(),
+        follows_clock: !compiled.is_repeatable,
+        ..catalog::progress(&view)?
+    };
+    work.txn.set_progress(id, Progress { holds, details: serde_json::to_value(status)? })?;
+    work.due.insert(id, Due::Build);
+    Ok(())
+}
+
+pub(crate) fn set_options(work: &mut Work, id: ObjectId, options: &Options) -> Result<()> {
+    let view = work.txn.read(id)?.clone();
+    let before = catalog::view_details(&view)?;
+    let mut details = before.clone();
+    apply_options(&mut details, options)?;
+    compile_checked(work, id, &details)?;
+    if let Some(retention) = ddl::retention(options)? {
+        work.txn.define(id, |definition| definition.table.iter_mut().for_each(|table| table.retention = retention))?;
+    }
+    Details::MaterializedView(details.clone()).save(&mut work.txn, id)?;
+    if details.time_zone != before.time_zone {
+        return rebuild(work, id);
+    }
+    if details.refresh == Refresh::OnCommit && before.refresh != Refresh::OnCommit {
+        view.progress.holds.iter().try_for_each(|hold| work.txn.touch(hold.table))?;
+        work.due.entry(id).or_insert(Due::Refresh(None));
+    }
+    Ok(())
+}
+
+/// Refuses the dropping or retyping of `column`, which has just been done, if that breaks a view of `table`.
+pub(crate) fn check_dependents(work: &mut Work, table: ObjectId, column: &Column) -> Result<()> {
+    let is_dropped = work.txn.read(table)?.table()?.column(column.id).is_err();
+    let mut before = work.clone();
+    before.txn.define(table, |definition| {
+        if let Some(def) = definition.table.as_mut().filter(|_| is_dropped) {
+            def.columns.push(column.clone());
+        }
+    })?;
+    for view in catalog::all_dependents(work.txn.state(), table)? {
+        let details = Details::of(&view)?;
+        let Some(query) = details.query() else { continue };
+        let refuse = |why: &dyn std::fmt::Display| {
+            Error::invalid(format!(
+                "column {} cannot be changed, because of {}: {why}",
+                column.name,
+                catalog::describe(&view)
+            ))
+        };
+        if is_dropped && reads_column(&before, query, table, column)? {
+            return Err(refuse(&"it reads that column; drop or replace it first"));
+        }
+        Resolver::for_view(work, &work.session).bound(query).map_err(|error| refuse(&error))?;
+        if let (Details::MaterializedView(details), false) = (&details, is_dropped) {
+            let wanted = output_definition(
+                &*compile(work, view.id, details, &BTreeSet::new()).map_err(|error| refuse(&error))?,
+            )?;
+            if !has_same_columns(view.table()?, &wanted) {
+                return Err(refuse(&"the type of one of its columns would change"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn reads_column(work: &Work, query: &BoundQuery, table: ObjectId, column: &Column) -> Result<bool> {
+    let plan = Resolver::for_view(work, &work.session).bound(query)?.plan;
+    let mut reads = false;
+    work.session.optimize(&evenkeel_incremental::correct(&plan)?)?.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Some(provider) =
+                (source_as_provider(&scan.source)?.as_ref() as &dyn std::any::Any).downcast_ref::<Provider>()
+        {
+            let shown = scan
+                .projection
+                .as_ref()
+                .map_or_else(|| Ok(provider.layout.clone()), |positions| provider.layout.project(positions))?;
+            reads |= provider.table.object().id == table && shown.needed().iter().any(|read| read.id == column.id);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(reads)
+}

@@ -1,0 +1,23 @@
+//! Materialized views. A view is a table, a query, and the version of its inputs that it reflects.
+//!
+//! `evenkeel_incremental` knows how a query's result changes. This module gives it tables to read and to keep state
+//! in, decides between that and a full run, and publishes the difference in the commit that caused it.
+
+mod build;
+mod compile;
+mod data;
+mod define;
+mod explain;
+mod narrow;
+mod refresh;
+mod schedule;
+mod status;
+mod tables;
+
+pub(crate) use self::compile::PlanCache;
+pub(crate) use self::define::{check_dependents, create, rebuild, set_options};
+pub(crate) use self::explain::{dry_run, explain};
+pub(crate) use self::narrow::release_narrow_tables;
+pub(crate) use self::schedule::{affected, refresh_scheduled, request_refresh, settle};
+pub(crate) use self::status::{Refreshed, Status, check_readable, check_readable_at};
+pub(crate) use self::tables::to_frame;

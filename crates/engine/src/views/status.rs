@@ -1,0 +1,91 @@
+//! Where a view stands, and what each refresh did.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evenkeel_store::{Object, ObjectId, Snapshot, Transaction, Version};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{self, Refresh};
+use crate::sql::ObjectKind;
+use crate::{Error, Result};
+
+/// A view's stored progress. The version that it reflects is in its holds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    /// Why the last refresh failed. The view then keeps its last good rows.
+    pub error: Option<String>,
+    pub refreshed_at: i64,
+    /// Set while the rows are not those of the present query.
+    pub needs_build: bool,
+    /// Whether the query's result changes by itself, so that a schedule refreshes it even when no input has changed.
+    pub follows_clock: bool,
+    /// The release that derived the state. Another one builds it afresh, in case it computes anything differently.
+    pub planner: String,
+    /// The tables of the plan's states, in order, less the one that is the view itself.
+    pub states: Vec<ObjectId>,
+    pub narrow_tables: Vec<ObjectId>,
+    pub split: BTreeSet<u32>,
+    /// How many rows each input had when it was last asked whether it needs narrow tables.
+    pub reviewed: BTreeMap<ObjectId, u64>,
+}
+
+/// One row of `system.refreshes`, kept as the note of the view's log entry.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Refreshed {
+    pub mode: String,
+    pub reason: String,
+    pub rows_read: u64,
+    pub rows_changed: u64,
+    pub millis: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Why the view does not equal its query: its own failure, or that of a view which it follows.
+pub(super) fn failure(snapshot: &Snapshot, view: &Object) -> Result<Option<String>> {
+    if let Some(error) = catalog::progress::<Status>(view)?.error {
+        return Ok(Some(format!("view {} fails on the present data: {error}", view.name())));
+    }
+    match catalog::view_details(view)?.refresh {
+        Refresh::OnCommit => upstream_failure(snapshot, view.progress.holds.iter().map(|hold| hold.table)),
+        _ => Ok(None),
+    }
+}
+
+pub(super) fn upstream_failure(snapshot: &Snapshot, inputs: impl Iterator<Item = ObjectId>) -> Result<Option<String>> {
+    let views = inputs
+        .filter_map(|id| snapshot.get(id))
+        .filter(|input| catalog::kind(input) == Some(ObjectKind::MaterializedView));
+    views.map(|view| failure(snapshot, view)).find_map(Result::transpose).transpose()
+}
+
+/// An error for a view that is behind because its query fails, or only a warning if the view asks for that.
+pub(crate) fn check_readable(snapshot: &Snapshot, object: &Object) -> Result<Option<String>> {
+    if catalog::kind(object) != Some(ObjectKind::MaterializedView) {
+        return Ok(None);
+    }
+    match failure(snapshot, object)? {
+        None => Ok(None),
+        Some(cause) if catalog::view_details(object)?.serve_stale => {
+            Ok(Some(format!("{} is stale, and shows its last good rows, because {cause}", object.name())))
+        }
+        Some(cause) => Err(Error::invalid(format!(
+            "{cause}. It catches up once the data allows; on_error = 'serve_stale' shows its last good rows meanwhile"
+        ))),
+    }
+}
+
+pub(crate) fn check_readable_at(txn: &Transaction, object: &Object, version: Version) -> Result<()> {
+    if catalog::kind(object) != Some(ObjectKind::MaterializedView) || catalog::view_details(object)?.serve_stale {
+        return Ok(());
+    }
+    let note = txn.store().log(object.id, 0, version)?.into_iter().rev().find_map(|entry| entry.note);
+    match note.map(|note| serde_json::from_str::<Refreshed>(&note)).transpose()?.and_then(|refreshed| refreshed.error) {
+        Some(error) => {
+            Err(Error::invalid(format!("view {} failed on the data of version {version}: {error}", object.name())))
+        }
+        None => Ok(()),
+    }
+}

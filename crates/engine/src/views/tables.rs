@@ -1,0 +1,119 @@
+//! The tables that hold a view's rows and state: their shape, and how a signed change is written to them.
+
+use std::collections::HashSet;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Schema, TimeUnit};
+use arrow::row::{RowConverter, SortField};
+use evenkeel_formats::{column_type, convert};
+use evenkeel_incremental::Delta;
+use evenkeel_store::{Column, ColumnId, Frame, ObjectId, Op, Replacement, TableDef};
+
+use crate::query::as_type;
+use crate::work::Work;
+use crate::write::with_op;
+use crate::{Result, Rows};
+
+/// A column type that gives every value of this type back exactly.
+pub(super) fn exact_type(of: &DataType) -> Result<DataType> {
+    match of {
+        DataType::Timestamp(unit, _) | DataType::Time64(unit) if *unit != TimeUnit::Microsecond => Ok(DataType::Int64),
+        DataType::Duration(_) | DataType::Date64 => Ok(DataType::Int64),
+        DataType::Time32(_) => Ok(DataType::Int32),
+        other => Ok(column_type(other)?),
+    }
+}
+
+/// With `unique` the `key` columns are a key. Otherwise the table is a bag, sorted by all its columns, `key` first, so
+/// that a row to retract can be looked up.
+pub(super) fn definition(columns: Vec<Column>, key: &[usize], unique: bool) -> TableDef {
+    let mut ids: Vec<ColumnId> = key.iter().map(|&position| columns[position].id).collect();
+    if !unique {
+        ids.extend(
+            columns.iter().enumerate().filter(|(position, _)| !key.contains(position)).map(|(_, column)| column.id),
+        );
+    }
+    TableDef { columns, keyed: unique, key: ids, retention: Some(0), ..TableDef::default() }
+}
+
+pub(super) fn hidden_columns(schema: &Schema) -> Result<Vec<Column>> {
+    schema
+        .fields()
+        .iter()
+        .zip(1..)
+        .map(|(field, id)| Ok(Column::new(id, format!("c{id}"), exact_type(field.data_type())?)))
+        .collect()
+}
+
+pub(super) fn to_column(values: &ArrayRef, column: &Column, zone: &str) -> Result<ArrayRef> {
+    match values.data_type().is_temporal() && column.data_type.is_integer() {
+        true => as_type(values, &column.data_type),
+        false => Ok(convert(values, &column.data_type, zone)?),
+    }
+}
+
+pub(crate) fn to_frame(batch: &RecordBatch, columns: &[Column], zone: &str) -> Result<Frame> {
+    columns.iter().zip(batch.columns()).try_fold(Frame::new(batch.num_rows()), |frame, (column, values)| {
+        Ok(frame.with(column.id, to_column(values, column, zone)?))
+    })
+}
+
+/// Makes the table hold `rows`, writing only the difference. `inspect` sees each batch.
+pub(super) fn replace(
+    work: &mut Work,
+    id: ObjectId,
+    rows: Rows,
+    zone: &str,
+    mut inspect: impl FnMut(&RecordBatch),
+) -> Result<()> {
+    let (def, mut staging) = (work.txn.read(id)?.table()?.clone(), work.db.store.unordered_staging());
+    for batch in rows {
+        let batch = batch?;
+        inspect(&batch);
+        staging.push(&def, to_frame(&batch, &def.columns, zone)?)?;
+    }
+    work.txn.replace(id, &staging.finish()?, &Replacement::default())?;
+    Ok(())
+}
+
+/// `change` is consolidated.
+pub(super) fn write(work: &mut Work, id: ObjectId, change: &Delta, zone: &str) -> Result<()> {
+    if change.is_empty() {
+        return Ok(());
+    }
+    let def = work.txn.read(id)?.table()?.clone();
+    let rows = to_frame(&change.rows, &def.columns, zone)?;
+    let copies = |sign: i64| {
+        let each = change
+            .weights
+            .iter()
+            .zip(0..)
+            .flat_map(|(weight, row)| std::iter::repeat_n(row, (weight * sign).max(0) as usize));
+        rows.take(each.collect())
+    };
+    let (removed, added) = (copies(-1)?, copies(1)?);
+    let mut staging = work.db.store.staging();
+    if def.keyed {
+        staging.push(&def, with_op(keys_left_empty(&def, removed, &added)?, Op::DELETE))?;
+    } else if !removed.is_empty() {
+        work.txn.retract(id, removed)?;
+    }
+    staging.push(&def, added)?;
+    work.txn.apply(id, &staging.finish()?)?;
+    Ok(())
+}
+
+/// The `removed` rows whose key none of the `added` rows takes.
+fn keys_left_empty(def: &TableDef, removed: Frame, added: &Frame) -> Result<Frame> {
+    if removed.is_empty() || added.is_empty() || def.key.is_empty() {
+        return Ok(removed.filter_by(|_| added.is_empty())?);
+    }
+    let key = def.columns_of(&def.key)?;
+    let converter = RowConverter::new(key.iter().map(|column| SortField::new(column.data_type.clone())).collect())?;
+    let keys = |frame: &Frame| -> Result<_> {
+        Ok(converter.convert_columns(&key.iter().map(|c| frame.values(c)).collect::<Result<Vec<_>, _>>()?)?)
+    };
+    let (old, new) = (keys(&removed)?, keys(added)?);
+    let taken: HashSet<_, hashbrown::DefaultHashBuilder> = new.iter().collect();
+    Ok(removed.filter_by(|row| !taken.contains(&old.row(row)))?)
+}

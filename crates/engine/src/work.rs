@@ -1,0 +1,107 @@
+//! A transaction with what the engine must still do before it commits, and the loop that commits it.
+//!
+//! A write locks its tables and the views that follow them, and only then looks at the database, so writers of the same
+//! tables take turns and others never meet. The commit still validates all that was read. After a conflict the write
+//! is done again, with what it read locked too.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::execution::SessionState;
+use evenkeel_store::{Commit, ObjectId, Transaction};
+
+use crate::database::Shared;
+use crate::sql::{self, RefreshMode};
+use crate::streams::Consumption;
+use crate::{Error, Result, catalog, streams, upkeep, views};
+
+const MOST_ATTEMPTS: u32 = 200;
+
+/// Cloning forks it.
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub db: Arc<Shared>,
+    pub txn: Transaction,
+    pub session: Arc<SessionState>,
+    /// Views to refresh at the commit whatever their schedule, since a view takes in a whole commit at once.
+    pub due: BTreeMap<ObjectId, Due>,
+    /// Streams move at the commit, so every statement of a transaction sees the same changes.
+    pub consumed: Vec<Consumption>,
+    pub notices: Vec<String>,
+}
+
+/// Why a view is due. The failure of a refresh that a statement asked for fails that statement.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Due {
+    Build,
+    Scheduled,
+    Refresh(Option<RefreshMode>),
+}
+
+impl Work {
+    pub fn begin(db: &Arc<Shared>, session: &Arc<SessionState>) -> Result<Self> {
+        let (due, consumed, notices) = Default::default();
+        Ok(Self { db: db.clone(), txn: db.store.begin()?, session: session.clone(), due, consumed, notices })
+    }
+
+    pub fn zone(&self) -> &str {
+        sql::time_zone(&self.session)
+    }
+
+    pub fn is_pristine(&self) -> bool {
+        self.due.is_empty() && self.txn.edited().next().is_none()
+    }
+
+    /// Moves streams and refreshes views. Nothing may be written after this.
+    pub fn settle(&mut self) -> Result<()> {
+        streams::advance(self)?;
+        views::settle(self)
+    }
+
+    /// A fork in which the views have caught up with the writes so far.
+    pub fn settled(&self) -> Result<Self> {
+        let mut fork = Self { consumed: Vec::new(), ..self.clone() };
+        fork.settle()?;
+        Ok(fork)
+    }
+}
+
+/// Runs `action` and commits what it did. `targets` are the objects that it is known to write.
+pub(crate) fn transact<T>(
+    db: &Arc<Shared>,
+    session: &Arc<SessionState>,
+    targets: &BTreeSet<ObjectId>,
+    statement: &str,
+    notices: &mut Vec<String>,
+    mut action: impl FnMut(&mut Work) -> Result<T>,
+) -> Result<T> {
+    let mut locked = views::affected(db.store.begin()?.base(), targets);
+    for attempt in 0..MOST_ATTEMPTS {
+        let locks = db.store.lock(&locked)?;
+        let mut work = Work::begin(db, session)?;
+        let result = action(&mut work)?;
+        work.settle()?;
+        let Work { txn, notices: told, .. } = work;
+        let read: Vec<ObjectId> = txn.reads().into_iter().filter(|&id| txn.base().get(id).is_some()).collect();
+        let edited: Vec<ObjectId> = txn.edited().collect();
+        if let Commit::Done(version) = txn.commit(statement)? {
+            drop(locks);
+            notices.extend(told);
+            if version.is_some() {
+                upkeep::after_commit(db, session, &edited, notices);
+            }
+            return Ok(result);
+        }
+        drop(locks);
+        locked.extend(read);
+        std::thread::sleep(Duration::from_micros(fastrand::u64(..=u64::from(attempt) * 500)));
+    }
+    Err(Error::conflict("other writers kept changing what this statement reads; run it again"))
+}
+
+/// The ids of those of `names` that exist now.
+pub(crate) fn ids_of<'a>(db: &Shared, names: impl IntoIterator<Item = &'a sql::Name>) -> Result<BTreeSet<ObjectId>> {
+    let txn = db.store.begin()?;
+    Ok(names.into_iter().filter_map(|name| Some(txn.base().find(&catalog::qualify(name))?.id)).collect())
+}

@@ -1,0 +1,129 @@
+//! `INSERT`, `UPDATE`, `DELETE` and `MERGE`: each runs as a query, and its rows are applied as changes.
+
+mod target;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::{Int8Type, UInt64Type};
+use evenkeel_store::{Counts, Frame, Op, Order, Replacement, Staging};
+
+pub(crate) use self::target::{Target, with_op};
+use crate::query::Resolver;
+use crate::sql::{Action, Write, WritePlan};
+use crate::work::Work;
+use crate::{Error, Result, catalog, load};
+
+pub(crate) fn run(work: &mut Work, write: &Write) -> Result<String> {
+    let id = catalog::find(work.txn.state(), &write.table)?.id;
+    let mut target = Target::open(work, id)?;
+    let resolver = Resolver::new(work);
+    let mut rows = Collected { staging: work.db.store.staging(), addresses: Vec::new(), updated: Vec::new(), count: 0 };
+    let op = if write.skips_conflicts() && target.def.keyed { Op::INSERT_IF_ABSENT } else { Op::UPSERT };
+    match resolver.planner().write(write, &target.for_planner())? {
+        WritePlan::Literals(literals) => rows.insert(&mut target, |target| target.assign_literals(&literals), op)?,
+        WritePlan::Rows(plan) => {
+            for batch in resolver.run(&plan)? {
+                let batch = batch?;
+                rows.insert(&mut target, |target| target.assign(batch.columns(), batch.num_rows()), op)?;
+            }
+        }
+        WritePlan::Changes(plan) => resolver.run(&plan)?.try_for_each(|batch| rows.change(&mut target, &batch?))?,
+    }
+    let found = resolver.finish();
+    work.consumed.extend(found.consumed);
+    work.notices.extend(found.notices.into_iter().chain(target.expiry_notice()));
+    let count = rows.count;
+    let counts = rows.apply(work, &target, write.overwrites())?;
+    if counts.late > 0 {
+        work.notices
+            .push(format!("{} of the rows lost to a higher sequence, and entered only the history", counts.late));
+    }
+    Ok(format!("{} {}", write.verb(), if op == Op::INSERT_IF_ABSENT { counts.inserted } else { count }))
+}
+
+/// The changes of one statement.
+struct Collected {
+    staging: Staging,
+    /// In a table without a key: the rows to remove, and those of them that are updated.
+    addresses: Vec<i64>,
+    updated: Vec<i64>,
+    count: u64,
+}
+
+impl Collected {
+    fn insert(&mut self, target: &mut Target, rows: impl FnOnce(&Target) -> Result<Frame>, op: Op) -> Result<()> {
+        let rows = rows(target)?;
+        self.count += rows.len() as u64;
+        // With a sequence, an insert competes like a loaded row. Without one it is an edit, and always wins.
+        let rows = match target.details.sequence.is_empty() {
+            true => with_op(rows, op.as_edit()),
+            false => with_op(target.with_sequence(rows)?, op),
+        };
+        target.stage(&mut self.staging, rows)
+    }
+
+    /// See `WritePlan::Changes` for the columns of `batch`.
+    fn change(&mut self, target: &mut Target, batch: &RecordBatch) -> Result<()> {
+        let actions = batch.column(0).as_primitive::<Int8Type>();
+        let width = target.details.primary_key.len().max(1);
+        for action in [Action::Delete, Action::Update, Action::Insert] {
+            let rows = arrow::compute::filter_record_batch(
+                batch,
+                &BooleanArray::from_unary(actions, |code| code == action as i8),
+            )?;
+            let (identity, values) = rows.columns()[1..].split_at(width);
+            match action {
+                _ if rows.num_rows() == 0 => continue,
+                Action::Insert => self.insert(target, |target| target.assign(values, rows.num_rows()), Op::UPSERT)?,
+                Action::Update => self.update(target, identity, target.assign(values, rows.num_rows())?)?,
+                Action::Delete if target.def.keyed => {
+                    target.stage(&mut self.staging, with_op(target.key_of(identity)?, Op::DELETE.as_edit()))?
+                }
+                Action::Delete => self.addresses.extend(addresses(&identity[0])),
+            }
+            self.count += if action == Action::Insert { 0 } else { rows.num_rows() as u64 };
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, target: &mut Target, identity: &[ArrayRef], new: Frame) -> Result<()> {
+        if !target.def.keyed {
+            self.updated.extend(addresses(&identity[0]));
+            return target.stage(&mut self.staging, new);
+        }
+        let old = target.key_of(identity)?;
+        let keys =
+            |frame: &Frame| target.def.key.iter().map(|&id| frame.column(id).cloned()).collect::<Result<Vec<_>, _>>();
+        let order = Order::new(&keys(&old)?, &keys(&new)?)?;
+        let stays = |row| order.cmp(row, row).is_eq();
+        target.stage(&mut self.staging, with_op(new.filter_by(stays)?, Op::UPSERT.as_edit().once()))?;
+        target.stage(&mut self.staging, with_op(old.filter_by(|row| !stays(row))?, Op::DELETE.as_edit().once()))?;
+        let moved = target.with_sequence(new.filter_by(|row| !stays(row))?)?;
+        target.stage(&mut self.staging, with_op(moved, Op::INSERT.as_edit()))
+    }
+
+    fn apply(mut self, work: &mut Work, target: &Target, overwrite: bool) -> Result<Counts> {
+        let staged = self.staging.finish()?;
+        if overwrite {
+            work.txn.forget_positions(target.id)?;
+            load::forget_loads(work, target.id)?;
+            return Ok(work.txn.replace(target.id, &staged, &Replacement::default())?.counts);
+        }
+        self.updated.sort_unstable();
+        if self.updated.windows(2).any(|pair| pair[0] == pair[1]) {
+            return Err(Error::invalid(
+                "a row would be changed twice by one statement: make the source match each row at most once",
+            ));
+        }
+        work.txn.remove(target.id, self.addresses)?;
+        if !self.updated.is_empty() {
+            return Ok(work.txn.replace_rows(target.id, self.updated, &staged)?.counts);
+        }
+        let applied = work.txn.apply(target.id, &staged)?;
+        load::set_aside(work, target.id, &applied.too_old)?;
+        Ok(applied.counts)
+    }
+}
+
+fn addresses(column: &ArrayRef) -> impl Iterator<Item = i64> + '_ {
+    column.as_primitive::<UInt64Type>().values().iter().take(column.len()).map(|&address| address as i64)
+}

@@ -1,0 +1,167 @@
+//! The table that rows are on their way to: its types, its constraints, its sequence and its expired partitions.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt8Array};
+use arrow::datatypes::{DataType, Int64Type};
+use evenkeel_formats::convert;
+use evenkeel_store::{Column, Frame, ObjectId, Op, Staging, TableDef, sequence_positions, system};
+
+use crate::catalog::{self, DAY_MICROS, TableDetails};
+use crate::query::as_type;
+use crate::sql::{self, ColumnDefinition, LiteralKind, Literals};
+use crate::work::Work;
+use crate::{Error, Result};
+
+pub(crate) struct Target {
+    pub id: ObjectId,
+    pub def: TableDef,
+    pub details: TableDetails,
+    zone: String,
+    now: i64,
+    /// How many rows were for partitions that have expired.
+    pub expired: u64,
+}
+
+impl Target {
+    pub fn open(work: &Work, id: ObjectId) -> Result<Self> {
+        let object = work.txn.read(id)?;
+        let details = catalog::table_details(object)?;
+        Ok(Self::new(work, id, object.table()?.clone(), details))
+    }
+
+    pub fn new(work: &Work, id: ObjectId, def: TableDef, details: TableDetails) -> Self {
+        Self { id, def, details, zone: work.zone().to_owned(), now: work.db.store.now(), expired: 0 }
+    }
+
+    pub fn for_planner(&self) -> sql::Target {
+        let definition = |column: &Column| ColumnDefinition {
+            name: column.name.clone(),
+            data_type: column.data_type.clone(),
+            nullable: !column.not_null,
+            default: column.default.clone(),
+        };
+        let key = self
+            .details
+            .primary_key
+            .iter()
+            .filter_map(|&id| self.def.columns.iter().position(|column| column.id == id));
+        sql::Target { columns: self.def.columns.iter().map(definition).collect(), key: key.collect() }
+    }
+
+    pub fn assign_to(&self, column: &Column, values: &ArrayRef) -> Result<ArrayRef> {
+        let values = convert(values, &column.data_type, &self.zone)
+            .map_err(|error| Error::from(error).context(format!("column {}", column.name)))?;
+        match values.null_count() > 0 && column.not_null {
+            true if self.def.key.contains(&column.id) && self.def.keyed => {
+                Err(Error::invalid(format!("column {} is part of the primary key, and cannot be NULL", column.name)))
+            }
+            true => Err(Error::invalid(format!("column {} is NOT NULL, and cannot be NULL", column.name))),
+            false => Ok(values),
+        }
+    }
+
+    /// Gives each of the table's columns, in order, one of `values`.
+    pub fn assign(&self, values: &[ArrayRef], rows: usize) -> Result<Frame> {
+        self.def.columns.iter().zip(values).try_fold(Frame::new(rows), |frame, (column, values)| {
+            Ok(frame.with(column.id, self.assign_to(column, values)?))
+        })
+    }
+
+    pub fn assign_literals(&self, literals: &Literals) -> Result<Frame> {
+        let typed = |(literal, column): (&sql::LiteralColumn, &Column)| {
+            let (text, to): (ArrayRef, _) = (Arc::new(literal.values.clone()), &column.data_type);
+            let has_fraction = || literal.values.value_data().iter().any(|byte| b".eE".contains(byte));
+            match literal.kind {
+                // A number rounds to a whole one, where text would be refused.
+                LiteralKind::Number if to.is_integer() && has_fraction() => {
+                    Ok(convert(&text, &DataType::Decimal256(76, 30), &self.zone)?)
+                }
+                LiteralKind::Number if !to.is_numeric() && !to.is_string() && *to != DataType::Boolean => {
+                    Err(Error::invalid(format!(
+                        "column {} is {}, and cannot take a number",
+                        column.name,
+                        sql::type_name(to)
+                    )))
+                }
+                _ => Ok(text),
+            }
+        };
+        self.assign(
+            &literals.columns.iter().zip(&self.def.columns).map(typed).collect::<Result<Vec<_>>>()?,
+            literals.rows,
+        )
+    }
+
+    /// `values` are in the order of the primary key.
+    pub fn key_of(&self, values: &[ArrayRef]) -> Result<Frame> {
+        let columns = self.def.columns_of(&self.details.primary_key)?;
+        let frame = Frame::new(values.first().map_or(0, |values| values.len()));
+        columns
+            .iter()
+            .zip(values)
+            .try_fold(frame, |frame, (column, values)| Ok(frame.with(column.id, as_type(values, &column.data_type)?)))
+    }
+
+    /// Gives the rows their positions by the table's `sequence`, if it has one.
+    pub fn with_sequence(&self, rows: Frame) -> Result<Frame> {
+        if self.details.sequence.is_empty() {
+            return Ok(rows);
+        }
+        let columns = self.def.columns_of(&self.details.sequence)?;
+        let values = columns.iter().map(|column| rows.values(column)).collect::<Result<Vec<_>, _>>()?;
+        Ok(rows.with(system::POSITION, sequence_positions(&values)?))
+    }
+
+    /// The partition column, and the value below which its partitions have expired.
+    pub fn expiry(&self) -> Option<(&Column, i64)> {
+        let cutoff = self.now.saturating_sub(self.details.partition_retention?);
+        self.details.partition_by.iter().filter_map(|&id| self.def.column(id).ok()).find_map(|column| {
+            match column.data_type {
+                DataType::Date32 => Some((column, cutoff.div_euclid(DAY_MICROS))),
+                DataType::Timestamp(..) => Some((column, cutoff)),
+                _ => None,
+            }
+        })
+    }
+
+    /// Which of `rows` lie in a partition that has expired.
+    pub fn find_expired(&self, rows: &Frame) -> Result<Option<Vec<bool>>> {
+        let Some((column, cutoff)) = self.expiry() else { return Ok(None) };
+        let values = as_type(&rows.values(column)?, &DataType::Int64)?;
+        Ok(Some(
+            values.as_primitive::<Int64Type>().iter().map(|value| value.is_some_and(|value| value < cutoff)).collect(),
+        ))
+    }
+
+    /// Stages `rows`, less those for expired partitions. A row that moves into one leaves the partition it was in.
+    pub fn stage(&mut self, staging: &mut Staging, mut rows: Frame) -> Result<()> {
+        if let Some(mut expired) = self.find_expired(&rows)? {
+            let mut ops: Vec<u8> = (0..rows.len()).map(rows.codes(system::OP)).collect();
+            expired.iter_mut().zip(&ops).for_each(|(expired, &op)| *expired &= !Op(op).is(Op::DELETE));
+            self.expired += expired.iter().filter(|&&expired| expired).count() as u64;
+            if self.def.keyed && self.expiry().is_some_and(|(column, _)| !self.def.key.contains(&column.id)) {
+                let moving =
+                    ops.iter_mut().zip(&mut expired).filter(|(op, expired)| **expired && Op(**op).is(Op::UPSERT));
+                moving.for_each(|(op, expired)| (*op, *expired) = (*op | Op::DELETE.0, false));
+                rows.set(system::OP, Arc::new(UInt8Array::from(ops)));
+            }
+            rows = rows.filter_by(|row| !expired[row])?;
+        }
+        Ok(staging.push(&self.def, rows)?)
+    }
+
+    pub fn expiry_notice(&self) -> Option<String> {
+        (self.expired > 0).then(|| {
+            format!(
+                "{} of the rows were skipped, because their partitions are older than partition_retention",
+                self.expired
+            )
+        })
+    }
+}
+
+pub(crate) fn with_op(rows: Frame, op: Op) -> Frame {
+    let ops = UInt8Array::from(vec![op.0; rows.len()]);
+    rows.with(system::OP, Arc::new(ops))
+}
