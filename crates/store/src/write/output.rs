@@ -112,7 +112,7 @@ impl<'a> Output<'a> {
             false => waiting.into_iter().try_for_each(|(class, frames)| self.write(class, frames))?,
         }
         let mut state = self.state.into_inner();
-        state.segments.sort_by_key(|(chunk, _)| *chunk);
+        state.segments.sort_by_key(|(chunk, segment)| (*chunk, segment.meta.class));
         Ok(state)
     }
 

@@ -58,7 +58,8 @@ fn exercise(db: &Db, id: ObjectId) -> String {
     assert_eq!(table.problems(), Vec::<String>::new());
     let versions: Vec<_> = (0..=db.version()).map(|version| scan(&table.at(version))).collect();
     let added = sorted(ints(&read(&table, &table.def().columns), 6));
-    format!("{:#?}", (counts, versions, added, history(&table, Clock::Source), feed(&table, ChangeKind::Detail, 0)))
+    let changes = sorted(feed(&table, ChangeKind::Detail, 0).into_iter().map(|(change, row)| (row, change as u8)));
+    format!("{:#?}", (counts, versions, added, history(&table, Clock::Source), changes))
 }
 
 #[test]

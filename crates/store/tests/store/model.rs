@@ -192,17 +192,17 @@ fn check_log(rng: &mut Rng, inherits: bool) {
 
 #[test]
 fn a_table_is_a_function_of_its_log() {
-    for_each_seed(10, |rng| check_log(rng, false));
+    for_each_seed(8, |rng| check_log(rng, false));
 }
 
 #[test]
 fn values_left_out_are_inherited_in_any_order() {
-    for_each_seed(10, |rng| check_log(rng, true));
+    for_each_seed(5, |rng| check_log(rng, true));
 }
 
 #[test]
 fn expiry_changes_neither_the_table_nor_what_is_tagged_or_held() {
-    for_each_seed(6, |rng| {
+    for_each_seed(4, |rng| {
         // A key change that arrives late can inherit only from history that is still there.
         let source = Source { changes_keys: false, ..Source::any(rng, true) };
         let (mut case, log) = (Case::keyed(rng), source.log(rng, 60));

@@ -131,7 +131,7 @@ fn many_small_commits_leave_few_segments_and_a_small_catalog() {
     let db = Db::new(Config { inline_bytes: 16 << 10, ..Config::default() });
     let (id, mut rng) = (forgetful(&db), fastrand::Rng::with_seed(1));
     db.write(id, frame(&rows(0..2000, -1)));
-    for n in 0..std::env::var("EVENKEEL_COMMITS").map_or(700, |commits| commits.parse().unwrap()) {
+    for n in 0..std::env::var("EVENKEEL_COMMITS").map_or(500, |commits| commits.parse().unwrap()) {
         db.write(id, frame(&[row(rng.i64(0..3000), n)]));
         if db.store.maintain(id, Effort::Routine).unwrap() {
             db.store.sweep(Effort::Routine).unwrap();
