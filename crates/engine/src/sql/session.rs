@@ -23,6 +23,7 @@ pub fn session_state(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usiz
         .with_session_id(String::new())
         .with_config(config)
         .with_runtime_env(runtime)
+        .with_optimizer_rules(evenkeel_incremental::optimiser_rules())
         .with_expr_planners(SessionStateDefaults::default_expr_planners())
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
