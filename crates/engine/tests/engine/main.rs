@@ -1,3 +1,6 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod docs;
 mod front;
+mod sandbox;
+mod slt;
