@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, timezone::Tz};
 use arrow::compute::{cast, kernels::numeric};
-use arrow::datatypes::{DataType, Field, FieldRef, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Field, FieldRef, Float32Type, Float64Type, TimestampMicrosecondType};
 use chrono::{DateTime, Offset, TimeDelta, TimeZone};
 use datafusion::common::{Result, ScalarValue, exec_err, plan_err};
 use datafusion::logical_expr::{
@@ -113,6 +113,59 @@ impl ScalarUDFImpl for Checked {
     }
 }
 
+/// Rounds a float to a whole number, halves to even, or a decimal to `scale` digits, halves away from zero.
+pub(super) fn nearest(scale: i8) -> ScalarUDF {
+    let name = format!("nearest[{scale}]");
+    Nearest { name, scale, signature: Signature::any(1, Volatility::Immutable) }.into()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Nearest {
+    name: String,
+    scale: i8,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Nearest {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// It stands under a cast, which has its operand's name.
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        Ok(args.iter().map(|arg| arg.schema_name().to_string()).collect())
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn is_strict(&self) -> bool {
+        true
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(match &types[0] {
+            DataType::Decimal128(precision, _) => DataType::Decimal128(*precision, self.scale),
+            DataType::Decimal256(precision, _) => DataType::Decimal256(*precision, self.scale),
+            float => float.clone(),
+        })
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let values = args.args[0].to_array(args.number_rows)?;
+        Ok(ColumnarValue::Array(match args.return_type() {
+            DataType::Float32 => {
+                Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(f32::round_ties_even))
+            }
+            DataType::Float64 => {
+                Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even))
+            }
+            decimal => cast(&values, decimal)?,
+        }))
+    }
+}
+
 /// `timezone(zone, t)`, or `t AT TIME ZONE zone`: an instant becomes that zone's clock time, and the reverse.
 pub(super) fn at_time_zone(session_zone: &str) -> ScalarUDF {
     AtTimeZone { session_zone: session_zone.into(), signature: Signature::user_defined(Volatility::Immutable) }.into()
@@ -164,7 +217,7 @@ impl ScalarUDFImpl for AtTimeZone {
 }
 
 /// As in PostgreSQL, a clock time that occurs twice is the later one, and one that is skipped has the earlier offset.
-fn offset_seconds(zone: Tz, micros: i64, to_instant: bool) -> Option<i32> {
+pub(super) fn offset_seconds(zone: Tz, micros: i64, to_instant: bool) -> Option<i32> {
     let time = DateTime::from_timestamp_micros(micros)?.naive_utc();
     if !to_instant {
         return Some(zone.offset_from_utc_datetime(&time).fix().local_minus_utc());

@@ -2,6 +2,7 @@
 //!
 //! It knows nothing of storage. [`Relations`] tells it what a name stands for, and [`Target`] what a write goes to.
 
+mod calendar;
 mod functions;
 mod options;
 mod parser;
@@ -9,6 +10,7 @@ mod plan;
 mod script;
 mod session;
 mod statement;
+mod sum;
 mod types;
 mod write;
 

@@ -6,7 +6,7 @@ use arrow::array::timezone::Tz;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::execution::{config::SessionConfig, runtime_env::RuntimeEnv};
 
-use super::types::UTC;
+use super::{plan::NamedCasts, sum::checked_sum, types::UTC};
 use crate::error::{Error, Result, suggestion};
 
 /// The state to plan and run with. Call `mark_start_execution` on it before each statement, to set `now()`.
@@ -19,15 +19,20 @@ pub fn session_state(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usiz
     options.sql_parser.collect_spans = true;
     // Dealing batches out in turn would shuffle the changes of a stream.
     options.optimizer.enable_round_robin_repartition = false;
+    let (mut planners, mut aggregates) =
+        (SessionStateDefaults::default_expr_planners(), SessionStateDefaults::default_aggregate_functions());
+    planners.insert(0, Arc::new(NamedCasts));
+    aggregates.retain(|function| function.name() != "sum");
+    aggregates.push(Arc::new(checked_sum()));
     Ok(SessionStateBuilder::new()
         .with_session_id(String::new())
         .with_config(config)
         .with_runtime_env(runtime)
         .with_optimizer_rules(evenkeel_incremental::optimiser_rules())
-        .with_expr_planners(SessionStateDefaults::default_expr_planners())
+        .with_expr_planners(planners)
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
-        .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
+        .with_aggregate_functions(aggregates)
         .with_window_functions(SessionStateDefaults::default_window_functions())
         .with_table_function_list(SessionStateDefaults::default_table_functions())
         .build())

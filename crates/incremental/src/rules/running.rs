@@ -6,8 +6,7 @@
 //! max   = max(stored, added), unless the stored value was removed and nothing as great was added
 //! ```
 //!
-//! In that last case the group is stale, and has to be read. Sums wrap as DataFusion's do, so they agree with it
-//! even after an overflow.
+//! In that last case the group is stale, and has to be read. A sum of integers that does not fit is an error.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -20,8 +19,8 @@ use datafusion::arrow::compute::{SortOptions, cast, concat, take};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, SchemaRef, UInt64Type, i256,
 };
-use datafusion::common::internal_err;
 use datafusion::common::utils::normalize_float_zero;
+use datafusion::common::{exec_datafusion_err, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
@@ -126,12 +125,29 @@ fn count(stored: &ArrayRef, entries: &[Entry]) -> ArrayRef {
 fn sum(stored: &ArrayRef, args: &ArrayRef, entries: &[Entry], counts: &Int64Array) -> Result<ArrayRef> {
     let nulls = counts.values().iter().map(|count| *count > 0).collect();
     Ok(match stored.data_type() {
-        DataType::Int64 => add::<Int64Type>(stored, args, entries, nulls, |weight| weight),
-        DataType::UInt64 => add::<UInt64Type>(stored, args, entries, nulls, i64::cast_unsigned),
+        DataType::Int64 => add_integers::<Int64Type>(stored, args, entries, nulls)?,
+        DataType::UInt64 => add_integers::<UInt64Type>(stored, args, entries, nulls)?,
         DataType::Decimal128(..) => add::<Decimal128Type>(stored, args, entries, nulls, i128::from),
         DataType::Decimal256(..) => add::<Decimal256Type>(stored, args, entries, nulls, i256::from),
         other => return internal_err!("a sum of {other} is not exact"),
     })
+}
+
+/// Only the results must fit, whatever the order of the change.
+fn add_integers<T: ArrowPrimitiveType<Native: Into<i128> + TryFrom<i128>>>(
+    stored: &ArrayRef,
+    args: &ArrayRef,
+    entries: &[Entry],
+    nulls: NullBuffer,
+) -> Result<ArrayRef> {
+    let mut sums: Vec<i128> = stored.as_primitive::<T>().iter().map(|sum| sum.unwrap_or_default().into()).collect();
+    let args = args.as_primitive::<T>();
+    for entry in entries {
+        sums[entry.cell] += args.value(entry.row).into() * i128::from(entry.weight);
+    }
+    let narrow = |sum: i128| sum.try_into().map_err(|_| exec_datafusion_err!("overflow: the sum {sum} is too large"));
+    let sums = sums.into_iter().map(narrow).collect::<Result<Vec<T::Native>>>()?;
+    Ok(Arc::new(PrimitiveArray::<T>::new(sums.into(), Some(nulls))))
 }
 
 fn add<T: ArrowPrimitiveType>(

@@ -17,7 +17,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 pub(super) use bind::Binder;
-pub(super) use names::allow_duplicates;
+pub(super) use names::{NamedCasts, allow_duplicates};
 pub use relations::{Read, Reference, Relation, Relations, Version, hidden};
 
 use super::Query;

@@ -6,7 +6,9 @@
 use std::collections::{HashMap, HashSet};
 use std::{convert::Infallible, ops::ControlFlow};
 
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, Result, tree_node::TreeNode};
+use datafusion::logical_expr::Expr as Logical;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawAggregateExpr, RawWindowExpr};
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, JoinOperator as Op, SelectItem, SetExpr, Visit, VisitMut, VisitorMut,
 };
@@ -182,6 +184,35 @@ fn name_items(select: &mut ast::Select, mut inputs: HashSet<String>) {
             }
             _ => {}
         }
+    }
+}
+
+/// DataFusion names a call after its arguments less their casts, so `avg(b)` would clash with `avg(b::DECIMAL)`.
+#[derive(Debug)]
+pub struct NamedCasts;
+
+fn name_casts(args: &mut [Logical]) -> Result<()> {
+    for arg in args.iter_mut().filter(|arg| arg.any_column_refs()) {
+        if arg.exists(|part| Ok(matches!(part, Logical::Cast(_) | Logical::TryCast(_))))? {
+            let name = arg.to_string();
+            *arg = std::mem::take(arg).alias(name);
+        }
+    }
+    Ok(())
+}
+
+impl ExprPlanner for NamedCasts {
+    fn plan_aggregate(&self, mut call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+        // The arguments of `grouping` must stay equal to the keys that they name.
+        if call.func.name() != "grouping" {
+            name_casts(&mut call.args)?;
+        }
+        Ok(PlannerResult::Original(call))
+    }
+
+    fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        name_casts(&mut call.args)?;
+        Ok(PlannerResult::Original(call))
     }
 }
 

@@ -8,6 +8,7 @@
 //! | A date plus an interval of hours is a date | A timestamp |
 //! | A quotient of decimals has four more digits than its dividend | At least twelve after the point |
 //! | Integer `+`, `-` and `*` wrap around | They fail |
+//! | A cast to an integer drops the fraction | It rounds |
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use crate::sql::{functions, time_zone, types::UTC, types::timestamp};
+use crate::sql::{calendar, functions, time_zone, types::UTC, types::timestamp};
 
 /// Arrow adds four digits to this.
 const DIVIDEND_SCALE: i8 = 8;
@@ -101,7 +102,14 @@ fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
                 }
                 Ok(())
             }
-            _ => Ok(()),
+            name => {
+                if let (Some(own), Some(time)) = (calendar::function(name), call.args.get(1))
+                    && let DataType::Date32 | DataType::Timestamp(..) = time.get_type(schema)?
+                {
+                    call.func = Arc::new(own);
+                }
+                Ok(())
+            }
         },
         Expr::Cast(conversion) => prepare_cast(&mut conversion.expr, conversion.field.data_type(), schema, zone),
         Expr::TryCast(conversion) => prepare_cast(&mut conversion.expr, conversion.field.data_type(), schema, zone),
@@ -195,9 +203,24 @@ fn prepare_cast(operand: &mut Expr, to: &DataType, schema: &DFSchema, zone: &str
         (from, DataType::Timestamp(TimeUnit::Microsecond, zone)) if from.is_integer() => {
             cast_in_place(operand, DataType::Timestamp(TimeUnit::Second, zone.clone()));
         }
-        _ => {}
+        (from, to) => {
+            if let Some(scale) = rounding_scale(&from, to) {
+                *operand = functions::nearest(scale).call(vec![std::mem::take(operand)]);
+            }
+        }
     }
     Ok(())
+}
+
+/// The digits after the point that a cast keeps, if it loses some. DataFusion rounds between decimals, but drops such a
+/// cast from a comparison.
+fn rounding_scale(from: &DataType, to: &DataType) -> Option<i8> {
+    let scale = |of: &DataType| match of {
+        DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => Some(*scale),
+        other => other.is_integer().then_some(0),
+    };
+    let kept = scale(to)?;
+    (if from.is_floating() { to.is_integer() } else { scale(from)? > kept }).then_some(kept)
 }
 
 /// Makes the result of one expression safe: no wrapped integers, and no nanoseconds.
