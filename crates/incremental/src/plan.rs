@@ -12,6 +12,7 @@ use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use crate::data::{Access, Data, Input, InputId, Source, State, StateId};
 use crate::delta::Delta;
 use crate::explain::Step;
+use crate::graph::Op;
 use crate::program::Program;
 use crate::run::Run;
 use crate::{build, explain, lower, rewrite};
@@ -69,6 +70,8 @@ pub struct Refreshed {
     pub read_whole: Vec<Source>,
     /// Aggregates to add to [`Options::split`].
     pub oversized: BTreeSet<AggregateId>,
+    /// The rows in the largest group of those.
+    pub largest_group: i64,
 }
 
 /// Supplies a table for a build to scan: an input with the schema it had in [`prepare`], or a state already built.
@@ -140,6 +143,14 @@ impl Plan {
     /// of a build; for the state that is the output, the view's.
     pub fn oversized(&self, state: StateId, rows: &RecordBatch) -> Option<AggregateId> {
         self.program.oversized(state, rows)
+    }
+
+    /// The aggregate to add to [`Options::split`], if a state of this many rows shows that finding one group's rows
+    /// would read over `most` rows. Under a filter, that can be so however small the groups are.
+    pub fn too_coarse(&self, state: StateId, groups: u64, most: i64) -> Option<AggregateId> {
+        let graph = &self.program.graph;
+        let Op::Aggregate(aggregate) = &graph[self.program.homes.get(state)?.node].op else { return None };
+        aggregate.split_as.filter(|_| graph[aggregate.input].rows / groups.max(1) > most.unsigned_abs())
     }
 
     /// Brings the states up to date and returns the view's change. After an error, discard what was written.

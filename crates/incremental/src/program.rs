@@ -76,19 +76,22 @@ impl Program {
 
     pub fn oversized(&self, state: StateId, rows: &RecordBatch) -> Option<AggregateId> {
         let home = self.homes.get(state)?;
-        self.oversized_at(home.node, rows, |at| home.columns[at])
+        self.oversized_at(home.node, rows, |at| home.columns[at]).map(|(aggregate, _)| aggregate)
     }
 
-    /// As `oversized`, for rows in which the node's column `at` lies at `place(at)`.
+    /// As `oversized`, for rows in which the node's column `at` lies at `place(at)`. Gives the group's size too.
     pub fn oversized_at(
         &self,
         node: NodeId,
         rows: &RecordBatch,
         place: impl Fn(usize) -> usize,
-    ) -> Option<AggregateId> {
+    ) -> Option<(AggregateId, i64)> {
         let Op::Aggregate(aggregate) = &self.graph[node].op else { return None };
         let counts = rows.columns().get(place(aggregate.groups.len() + aggregate.count))?;
-        aggregate.split_as.filter(|_| counts.as_primitive_opt::<Int64Type>().and_then(max) > Some(self.max_cell_rows))
+        Some((
+            aggregate.split_as?,
+            max(counts.as_primitive_opt::<Int64Type>()?).filter(|rows| *rows > self.max_cell_rows)?,
+        ))
     }
 }
 

@@ -29,7 +29,7 @@ impl<'a> Run<'a> {
 
     pub fn finish(mut self) -> Result<Refreshed> {
         let program = self.program;
-        let mut oversized = BTreeSet::new();
+        let (mut oversized, mut largest_group) = (BTreeSet::new(), 0);
         for (id, rule) in &program.rules {
             let inputs = program.graph[*id].op.inputs();
             if !inputs.is_empty() && !inputs.iter().any(|input| self.changes.contains_key(input)) {
@@ -37,7 +37,10 @@ impl<'a> Run<'a> {
             }
             let change = rule.change(*id, &mut self)?;
             if !change.is_empty() {
-                oversized.extend(program.oversized_at(*id, &change.rows, |at| at));
+                if let Some((aggregate, rows)) = program.oversized_at(*id, &change.rows, |at| at) {
+                    oversized.insert(aggregate);
+                    largest_group = rows.max(largest_group);
+                }
                 self.changes.insert(*id, change);
             }
         }
@@ -46,7 +49,7 @@ impl<'a> Run<'a> {
             change = change.consolidate()?;
         }
         let change = Delta::from_columns(&program.schema, change.rows.columns().to_vec(), change.weights)?;
-        Ok(Refreshed { change, read_whole: self.read_whole, oversized })
+        Ok(Refreshed { change, read_whole: self.read_whole, oversized, largest_group })
     }
 
     /// The change of a node whose turn has passed; for any other, nothing.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use evenkeel_formats::{column_type, widens};
-use evenkeel_incremental::{Plan, Source, State, StateId};
+use evenkeel_incremental::{AggregateId, Plan, Source, State, StateId};
 use evenkeel_store::{Column, ObjectId, TableDef, Transaction};
 
 use super::compile::Compiled;
@@ -131,12 +131,29 @@ impl Refresher<'_> {
     /// Fills a state's table, or the view's. Returns whether its rows showed another aggregate to be split.
     fn fill(&mut self, compiled: &Compiled, plan: &Plan, state: Option<StateId>, query: &LogicalPlan) -> Result<bool> {
         let table = state.map_or(Ok(self.id), |state| self.state_table(plan, state))?;
-        let (rows, split) = (query::execute(&self.work.db, &compiled.session, query)?, &mut self.status.split);
-        let before = split.len();
+        let (rows, mut oversized) = (query::execute(&self.work.db, &compiled.session, query)?, BTreeSet::new());
         tables::replace(self.work, table, rows, &self.details.time_zone, |batch| {
-            split.extend(state.and_then(|state| plan.oversized(state, batch)))
+            oversized.extend(state.and_then(|state| plan.oversized(state, batch)))
         })?;
-        Ok(split.len() > before)
+        self.split_more(plan, state, oversized, self.work.db.max_cell_rows)
+    }
+
+    /// Marks `oversized` to be split, and those of `states` in which finding a group would read over `most` rows.
+    /// Returns whether any of that is news.
+    pub fn split_more(
+        &mut self,
+        plan: &Plan,
+        states: impl IntoIterator<Item = StateId>,
+        mut oversized: BTreeSet<AggregateId>,
+        most: i64,
+    ) -> Result<bool> {
+        for state in states {
+            let groups = self.work.txn.read(self.state_table(plan, state)?)?.row_count();
+            oversized.extend(plan.too_coarse(state, groups, most));
+        }
+        let is_news = !oversized.is_subset(&self.status.split);
+        self.status.split.extend(oversized);
+        Ok(is_news)
     }
 
     fn source(&self, compiled: &Compiled, plan: &Plan, source: Source) -> Result<Arc<dyn TableSource>> {

@@ -19,6 +19,8 @@ pub(super) struct Tables<'a, 'w> {
     pub refresher: &'a mut Refresher<'w>,
     pub compiled: &'a Compiled,
     pub plan: &'a Plan,
+    /// The refresh gives way to a full run rather than read a larger table whole.
+    pub most_read_whole: u64,
 }
 
 /// The rows added and removed since version `since`.
@@ -79,6 +81,9 @@ impl Tables<'_, '_> {
                     &KeySet::new(table.def(), &floats.into_iter().try_fold(frame, with_both_zeros)?)?,
                     wanted,
                 )?])
+            }
+            None if table.object().row_count() > self.most_read_whole => {
+                Err(Error::limit("every row could be affected, so running the query again costs less"))
             }
             None => run(table.scan(wanted, None)?),
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::narrow::Route;
-use super::refresh::{Choice, Refresher, refresh};
+use super::refresh::{Refresher, refresh};
 use crate::catalog;
 use crate::sql::{Name, RefreshMode};
 use crate::system::Report;
@@ -67,11 +67,8 @@ pub(crate) fn explain(work: &Work, name: &Name) -> Result<Rows> {
             ]);
         }
     }
-    let next = match refresher.choose(&compiled, Some(Due::Refresh(None)))? {
-        Choice::Incremental(reason) => format!("incremental: {reason}"),
-        Choice::Full(reason) => format!("full: {reason}"),
-    };
-    steps.push(["next refresh".into(), next, String::new(), String::new()]);
+    let (mode, reason) = refresher.choose(&compiled, Some(Due::Refresh(None)))?.mode_and_reason();
+    steps.push(["next refresh".into(), format!("{mode}: {reason}"), String::new(), String::new()]);
     let columns = ["step", "maintenance", "reads", "state"].into_iter().enumerate();
     columns.fold(Report::new(&steps), |report, (at, name)| report.text(name, |step| Some(step[at].clone()))).rows()
 }

@@ -4,6 +4,7 @@
 //! in, decides between that and a full run, and publishes the difference in the commit that caused it.
 
 mod build;
+mod choice;
 mod compile;
 mod data;
 mod define;

@@ -12,6 +12,7 @@ use evenkeel_store::{
     Column, ColumnId, Frame, Hold, KeySet, Object, ObjectId, Progress, Table, Task, Transaction, system,
 };
 
+use super::choice::SMALL_CHANGE_ROWS;
 use super::compile::Compiled;
 use super::refresh::Refresher;
 use super::status::Status;
@@ -67,6 +68,10 @@ impl<'a> Route<'a> {
             .filter(|access| !access.keys.is_empty())
             .filter_map(|access| Self::new(compiled, access).transpose())
             .collect()
+    }
+
+    fn label(&self) -> String {
+        format!("{} by {}", self.table, self.keys.join(", "))
     }
 
     /// The keys that are columns of the input, each with its place among the keys.
@@ -163,7 +168,7 @@ impl Narrow {
 }
 
 impl Refresher<'_> {
-    /// Brings the view's narrow tables up to date. Where an input has doubled, it first asks again which it needs.
+    /// Brings the view's narrow tables up to date. Where an input has changed much, it first asks which it needs.
     pub fn prepare_narrow_tables(&mut self, compiled: &Compiled, plan: &Plan) -> Result<()> {
         let (mut used, mut reviewed) = (Vec::new(), self.status.reviewed.clone());
         for route in Route::all(compiled, plan)? {
@@ -172,9 +177,8 @@ impl Refresher<'_> {
             let own = self.status.narrow_tables.iter().chain(&used).filter_map(|&id| state.get(id));
             let mut narrow = route.find(&input, own)?;
             let is_large = rows as usize > PAGES_PER_KEY * self.work.db.page_rows;
-            if narrow.is_none() && is_large && rows >= 2 * self.status.reviewed.get(&route.table).copied().unwrap_or(0)
-            {
-                reviewed.insert(route.table, rows);
+            if narrow.is_none() && is_large && self.is_due_for_review(&route, &input)? {
+                reviewed.insert(route.label(), rows);
                 if !route.prunes_well(&input, self.work.db.page_rows)? {
                     narrow = Some(
                         route.find(&input, state.objects())?.map_or_else(|| create(self.work, &route, &input), Ok)?,
@@ -196,6 +200,12 @@ impl Refresher<'_> {
         self.status.reviewed = if lost.is_empty() { reviewed } else { Default::default() };
         drop_unused(self.work, self.id, &lost)?;
         if lost.is_empty() { Ok(()) } else { self.prepare_narrow_tables(compiled, plan) }
+    }
+
+    fn is_due_for_review(&self, route: &Route, input: &Table) -> Result<bool> {
+        let rows_then = self.status.reviewed.get(&route.label()).copied().unwrap_or(0);
+        Ok(input.object().row_count() >= 2 * rows_then
+            || self.changed_rows(input, self.version_of(route.table))? > SMALL_CHANGE_ROWS)
     }
 
     fn catch_up(&mut self, route: &Route, narrow: &Narrow, input: &Table) -> Result<()> {

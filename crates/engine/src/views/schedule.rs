@@ -7,7 +7,7 @@ use datafusion::execution::SessionState;
 use evenkeel_store::{Object, ObjectId, Snapshot};
 
 use super::refresh::refresh;
-use super::status::Status;
+use super::status::{Status, upstream_failure};
 use crate::Result;
 use crate::catalog::{self, Refresh};
 use crate::database::Shared;
@@ -59,6 +59,13 @@ fn is_behind(snapshot: &Snapshot, view: &Object) -> bool {
     view.progress.holds.iter().any(|hold| snapshot.get(hold.table).is_some_and(|input| is_ahead(input, hold.version)))
 }
 
+/// Whether a refresh would change the view, or whether it can be read.
+fn is_outdated(snapshot: &Snapshot, view: &Object) -> Result<bool> {
+    let inputs = view.progress.holds.iter().map(|hold| hold.table);
+    Ok(is_behind(snapshot, view)
+        || catalog::progress::<Status>(view)?.error.is_some() != upstream_failure(snapshot, inputs)?.is_some())
+}
+
 fn is_on_schedule(view: &Object, now: i64) -> Result<bool> {
     Ok(match catalog::view_details(view)?.refresh {
         Refresh::OnCommit => true,
@@ -77,7 +84,7 @@ pub(crate) fn settle(work: &mut Work) -> Result<()> {
             continue;
         };
         let asked = due.get(&id).copied().filter(|due| *due != Due::Scheduled);
-        if due.contains_key(&id) || (is_behind(state, view) && is_on_schedule(view, state.committed_at)?) {
+        if due.contains_key(&id) || (is_outdated(state, view)? && is_on_schedule(view, state.committed_at)?) {
             refresh(work, id, asked)?;
         }
     }
@@ -97,7 +104,8 @@ pub(crate) fn refresh_scheduled(db: &Arc<Shared>, session: &Arc<SessionState>, n
         let is_periodic =
             |view: &&Arc<Object>| view.definition.details.get("refresh").is_some_and(|refresh| refresh.is_object());
         let needs_it = |view: &Object| {
-            is_behind(snapshot, view) || catalog::progress::<Status>(view).is_ok_and(|status| status.follows_clock)
+            is_outdated(snapshot, view).unwrap_or(false)
+                || catalog::progress::<Status>(view).is_ok_and(|status| status.follows_clock)
         };
         let due = views(snapshot)
             .filter(is_periodic)

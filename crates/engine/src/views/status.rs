@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use evenkeel_store::{Object, ObjectId, Snapshot, Transaction, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{self, Refresh};
+use crate::catalog;
 use crate::sql::ObjectKind;
 use crate::{Error, Result};
 
@@ -26,8 +26,8 @@ pub(crate) struct Status {
     pub states: Vec<ObjectId>,
     pub narrow_tables: Vec<ObjectId>,
     pub split: BTreeSet<u32>,
-    /// How many rows each input had when it was last asked whether it needs narrow tables.
-    pub reviewed: BTreeMap<ObjectId, u64>,
+    /// How many rows each input had when it was last asked whether some keys need a narrow table.
+    pub reviewed: BTreeMap<String, u64>,
 }
 
 /// One row of `system.refreshes`, kept as the note of the view's log entry.
@@ -45,13 +45,9 @@ pub(crate) struct Refreshed {
 
 /// Why the view does not equal its query: its own failure, or that of a view which it follows.
 pub(super) fn failure(snapshot: &Snapshot, view: &Object) -> Result<Option<String>> {
-    if let Some(error) = catalog::progress::<Status>(view)?.error {
-        return Ok(Some(format!("view {} fails on the present data: {error}", view.name())));
-    }
-    match catalog::view_details(view)?.refresh {
-        Refresh::OnCommit => upstream_failure(snapshot, view.progress.holds.iter().map(|hold| hold.table)),
-        _ => Ok(None),
-    }
+    let Some(error) = catalog::progress::<Status>(view)?.error else { return Ok(None) };
+    let upstream = upstream_failure(snapshot, view.progress.holds.iter().map(|hold| hold.table))?;
+    Ok(upstream.or_else(|| Some(format!("view {} fails on the present data: {error}", view.name()))))
 }
 
 pub(super) fn upstream_failure(snapshot: &Snapshot, inputs: impl Iterator<Item = ObjectId>) -> Result<Option<String>> {

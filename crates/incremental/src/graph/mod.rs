@@ -79,6 +79,8 @@ pub struct Join {
     pub right: NodeId,
     pub on: Vec<JoinKey>,
     pub filter: Option<Expr>,
+    /// For a left join, a node with the right side's distinct keys. Its change tells which rows gain or lose padding.
+    pub present_keys: Option<NodeId>,
 }
 
 /// Yields the groups, then the calls.
@@ -120,12 +122,16 @@ impl Op {
             | Self::Window(Window { input, .. })
             | Self::TopN(TopN { input, .. }) => vec![*input],
             Self::Union(inputs) => inputs.clone(),
-            Self::Join(join) => vec![join.left, join.right],
+            Self::Join(join) => [join.left, join.right].into_iter().chain(join.present_keys).collect(),
         }
     }
 }
 
 impl Join {
+    pub fn cross(left: NodeId, right: NodeId) -> Self {
+        Self { kind: JoinKind::Inner, left, right, on: Vec::new(), filter: None, present_keys: None }
+    }
+
     pub fn left_keys(&self) -> Vec<Expr> {
         self.on.iter().map(|key| key.left.clone()).collect()
     }

@@ -21,9 +21,9 @@ impl Lowering<'_> {
         let (left, right) = (self.graph[join.left].width(), self.graph[join.right].width());
         match plan.join_type {
             JoinType::Inner => self.graph.add(Op::Join(join)),
-            JoinType::Left => self.graph.add(Op::Join(Join { kind: JoinKind::Left, ..join })),
+            JoinType::Left => self.left_join(join),
             JoinType::Right => {
-                let swapped = self.graph.add(Op::Join(self.swap(&join, JoinKind::Left)?))?;
+                let swapped = self.left_join(self.swap(&join, JoinKind::Left)?)?;
                 self.graph.project(swapped, columns((right..right + left).chain(0..right)))
             }
             JoinType::Full => {
@@ -31,7 +31,7 @@ impl Lowering<'_> {
                 let nulls = types_of(&self.graph[join.left].schema).map(|it| ScalarValue::try_from(it).map(lit));
                 let padded = [nulls.collect::<Result<_>>()?, columns(0..right)].concat();
                 let padded = self.graph.project(unmatched, padded)?;
-                let kept = self.graph.add(Op::Join(Join { kind: JoinKind::Left, ..join }))?;
+                let kept = self.left_join(join)?;
                 self.graph.add(Op::Union(vec![kept, padded]))
             }
             JoinType::LeftSemi => self.existence(Join { kind: JoinKind::Semi, ..join }),
@@ -58,7 +58,7 @@ impl Lowering<'_> {
         if let Some(filter) = &plan.filter {
             terms.extend(split_conjunction_owned(bind(filter, &both)?));
         }
-        let mut join = Join { kind: JoinKind::Inner, left, right, on: Vec::new(), filter: None };
+        let mut join = Join::cross(left, right);
         let mut rest = Vec::new();
         for term in terms {
             match self.as_key(&join, &term)? {
@@ -95,7 +95,16 @@ impl Lowering<'_> {
         let moved = |at: usize| Some(column(if at < left { right + at } else { at - left }));
         let filter = join.filter.as_ref().map(|filter| substitute(filter, moved)).transpose()?;
         let on = join.on.iter().cloned().map(|key| JoinKey { left: key.right, right: key.left, ..key }).collect();
-        Ok(Join { kind, left: join.right, right: join.left, on, filter })
+        Ok(Join { kind, on, filter, ..Join::cross(join.right, join.left) })
+    }
+
+    /// Counts the right side's rows by key, so that one more of them need not read the others.
+    fn left_join(&mut self, mut join: Join) -> Result<NodeId> {
+        let keys = join.right_keys();
+        if join.filter.is_none() && self.graph[join.right].changes && !self.graph.is_unique_on(join.right, &keys) {
+            join.present_keys = Some(aggregate::distinct(&mut self.graph, join.right, &keys)?);
+        }
+        self.graph.add(Op::Join(Join { kind: JoinKind::Left, ..join }))
     }
 
     /// Counts the right side's rows by key, so that the join hears only of a key's first row and its last.

@@ -20,7 +20,7 @@ use super::aggregate::grouped;
 use super::calls::{Upkeep, as_call, average, count_of_rows, upkeep};
 use super::intern;
 use crate::functions::{bucket, canonical};
-use crate::graph::{Graph, Join, JoinKey, JoinKind, NodeId, Op};
+use crate::graph::{Graph, Join, JoinKey, NodeId, Op};
 use crate::scalar::{column, columns, type_of};
 
 fn adds(call: &Expr, schema: &SchemaRef) -> Result<bool> {
@@ -75,9 +75,7 @@ pub fn in_levels(graph: &mut Graph, input: NodeId, groups: &[Expr], calls: &[Exp
         let on = (0..groups.len()).map(|at| JoinKey { left: column(at), right: column(at), nulls_match: true });
         joined = Some(match joined {
             None => right,
-            Some(left) => {
-                graph.add(Op::Join(Join { kind: JoinKind::Inner, left, right, on: on.collect(), filter: None }))?
-            }
+            Some(left) => graph.add(Op::Join(Join { on: on.collect(), ..Join::cross(left, right) }))?,
         });
     }
     let results = places.into_iter().map(|(part, at)| starts[part] + at);
@@ -137,6 +135,8 @@ impl Levels {
                 let number = self.add(number, sum);
                 when(number.clone().is_null(), lit(0_i64)).otherwise(number)?
             }
+            // The query's own function, which may check for overflow.
+            "sum" if call.params.distinct => cast(self.add(same(value), same), data_type.clone()),
             "sum" => cast(self.add(total, sum), data_type.clone()),
             "avg" => average(self.add(total, sum), self.add(number, sum), data_type),
             "bit_xor" if !call.params.distinct => {

@@ -5,7 +5,7 @@
 //! ```
 //!
 //! The bracket is zero outside the keys of `dR`, so only those rows of `L` are read. For an inner join it is
-//! `J(L_old, dR)`. A join keeps no state.
+//! `J(L_old, dR)`. A left join adds the padded rows that come and go, which the change of `R`'s distinct keys names.
 
 use std::sync::Arc;
 
@@ -36,6 +36,7 @@ pub struct Join {
     kind: JoinKind,
     left: NodeId,
     right: NodeId,
+    present_keys: Option<NodeId>,
     left_keys: Vec<Scalar>,
     right_keys: Vec<Scalar>,
     nulls_match: Vec<bool>,
@@ -63,6 +64,7 @@ impl Join {
             kind: join.kind,
             left: join.left,
             right: join.right,
+            present_keys: join.present_keys,
             left_keys: planner.compiler.scalars(&join.left_keys(), &left.schema)?,
             right_keys: planner.compiler.scalars(&join.right_keys(), &right.schema)?,
             nulls_match: join.on.iter().map(|key| key.nulls_match).collect(),
@@ -90,6 +92,10 @@ impl Join {
     }
 
     fn bracket(&self, left_old: &Delta, right_change: Delta, run: &mut Run) -> Result<Delta> {
+        if let Some(keys) = self.present_keys {
+            let unmatched = self.unmatched(left_old, &run.change(keys))?;
+            return self.apply(JoinKind::Inner, left_old, &right_change)?.plus(self.pad(unmatched)?);
+        }
         let Some(right_rows) = self.right_rows.filter(|_| self.kind != JoinKind::Inner) else {
             return self.apply(JoinKind::Inner, left_old, &right_change);
         };
@@ -102,6 +108,19 @@ impl Join {
         let unmatched = self.apply(JoinKind::Anti, left_old, &right_now)?;
         let unmatched = unmatched.minus(self.apply(JoinKind::Anti, left_old, &right_old)?)?;
         self.apply(JoinKind::Inner, left_old, &right_change)?.plus(self.pad(unmatched)?)
+    }
+
+    /// The change of the left rows that have no match: a key that comes takes its rows away, and the reverse.
+    fn unmatched(&self, left: &Delta, key_change: &Delta) -> Result<Delta> {
+        if left.is_empty() || key_change.is_empty() {
+            return Ok(Delta::empty(left.rows.schema_ref()));
+        }
+        let groups = Groups::by_value(key_change.rows.columns(), key_change.len())?;
+        let (signs, keys) = (groups.totals(&key_change.weights), evaluate_all(&self.left_keys, &left.rows)?);
+        let (found, can_match) = (groups.find(&keys, left.len())?, self.can_match(&keys, left.len()));
+        let weighed = |row: usize| Some((row as u32, -left.weights[row] * signs[found[row]? as usize]));
+        let (rows, weights) = can_match.set_indices().filter_map(weighed).filter(|(_, weight)| *weight != 0).unzip();
+        left.pick(rows, weights)
     }
 
     /// The join's rows that come from these rows of one side, with the other side as it is now.
