@@ -34,11 +34,30 @@ struct Candidate {
     keys: Range<usize>,
 }
 
-/// (key, row) pairs in row order, and how many rows were gone through that the keys' order could not skip.
+/// Matches in row order, and how many rows were gone through that the keys' order could not skip.
 #[derive(Default)]
 pub(super) struct Located {
-    pub matches: Vec<(u32, u32)>,
+    pub matches: Vec<Match>,
     pub searched: usize,
+}
+
+/// `len` consecutive keys that consecutive rows have. A dump matches its table in a few long stretches.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Match {
+    pub key: u32,
+    pub row: u32,
+    pub len: u32,
+}
+
+impl Match {
+    pub fn rows(self) -> Range<u32> {
+        self.row..self.row + self.len
+    }
+
+    /// Each key with its row.
+    pub fn pairs(self) -> impl Iterator<Item = (u32, u32)> {
+        (self.key..).zip(self.rows())
+    }
 }
 
 impl KeySet {
@@ -123,13 +142,18 @@ impl KeySet {
                 self.search(&order, prefix, keys.clone(), offset..offset + in_file.len(), base, &mut located);
                 if is_index {
                     let places = rows.ints(ROW)?;
-                    located.matches[found..].iter_mut().for_each(|(_, row)| *row = places[*row as usize] as u32);
+                    let in_index = located.matches.split_off(found).into_iter().flat_map(Match::pairs);
+                    located.matches.extend(in_index.map(|(key, at)| Match {
+                        key,
+                        row: places[at as usize] as u32,
+                        len: 1,
+                    }));
                 }
                 offset += in_file.len();
             }
         }
         if is_index {
-            located.matches.sort_unstable_by_key(|(_, row)| *row);
+            located.matches.sort_unstable_by_key(|found| found.row);
         }
         Ok(located)
     }
@@ -215,7 +239,11 @@ impl KeySet {
         base: u32,
         out: &mut Located,
     ) {
-        let pair = |key: usize, row: usize| (key as u32, base + (row - rows.start) as u32);
+        let stretch = |key: usize, row: usize, len: usize| Match {
+            key: key as u32,
+            row: base + (row - rows.start) as u32,
+            len: len as u32,
+        };
         let (mut key, mut row) = (keys.start, rows.start);
         if prefix < self.columns.len() {
             let found = out.matches.len();
@@ -225,7 +253,7 @@ impl KeySet {
                     key = keys.start;
                 }
                 key = partition_point(key..keys.end, |key| order.cmp(key, row).is_lt());
-                out.matches.extend((key < keys.end && order.cmp(key, row).is_eq()).then(|| pair(key, row)));
+                out.matches.extend((key < keys.end && order.cmp(key, row).is_eq()).then(|| stretch(key, row, 1)));
             }
             out.searched += rows.len() - (out.matches.len() - found);
             return;
@@ -236,7 +264,7 @@ impl KeySet {
                 Ordering::Greater => row = partition_point(row + 1..rows.end, |row| order.cmp(key, row).is_gt()),
                 Ordering::Equal => {
                     let run = 1 + order.equal_run(key + 1, row + 1, (keys.end - key).min(rows.end - row) - 1);
-                    out.matches.extend((0..run).map(|step| pair(key + step, row + step)));
+                    out.matches.push(stretch(key, row, run));
                     // The last key stays, since the next row may have it too.
                     (key, row) = (key + run - 1, row + run);
                 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{KeySet, Table};
+use super::{KeySet, Match, Table};
 use crate::object::Part;
 use crate::segment::Class;
 use crate::sort::{Order, sort_frame};
@@ -54,7 +54,7 @@ impl Table {
         let parts: Vec<(usize, &Part)> = self.row_parts().collect();
         let frames = each(&parts, keys.len(), |&(index, part)| {
             let located = keys.locate(&self.context, &self.def, &part.segment)?;
-            let mut rows: Vec<u32> = located.matches.into_iter().map(|(_, row)| row).collect();
+            let mut rows: Vec<u32> = located.matches.into_iter().flat_map(Match::rows).collect();
             if !rows.is_empty() {
                 let single_rows = rows.iter().map(|&row| row..row + 1).filter(|_| !self.is_current());
                 let absent = self.absent(part, &single_rows.collect::<Vec<Range<u32>>>(), Class::Rows)?;
@@ -119,11 +119,14 @@ impl Table {
     pub(crate) fn hits(&self, keys: &KeySet, classes: &[Class]) -> Result<(Vec<Hit>, Vec<Hit>)> {
         let parts = self.object.parts.iter().enumerate().filter(|(_, part)| classes.contains(&part.segment.meta.class));
         let mut found = each(&parts.collect::<Vec<_>>(), keys.len(), |&(index, part)| {
-            let matches = keys.locate(&self.context, &self.def, &part.segment)?.matches;
-            let hits = matches.into_iter().map(|(key, row)| Hit { key, address: Address::new(index, row) });
+            let matches = self.matches(keys, index)?;
+            let hits = matches
+                .iter()
+                .flat_map(|found| found.pairs())
+                .map(|(key, row)| Hit { key, address: Address::new(index, row) });
             Ok(match part.segment.meta.class {
                 Class::History => (Vec::new(), hits.collect()),
-                _ if hits.len() == 0 || part.masks.list.is_empty() => (hits.collect(), Vec::new()),
+                _ if matches.is_empty() || part.masks.list.is_empty() => (hits.collect(), Vec::new()),
                 _ => {
                     let masked = part.masks.all(&self.context)?;
                     hits.partition(|hit| !masked.contains(hit.address.row()))
@@ -142,12 +145,8 @@ impl Table {
     }
 
     /// The rows of one segment that have one of `keys`, masked or not.
-    pub(crate) fn rows_with(&self, keys: &KeySet, index: usize) -> Result<impl Iterator<Item = u32>> {
-        Ok(keys
-            .locate(&self.context, &self.def, &self.object.parts[index].segment)?
-            .matches
-            .into_iter()
-            .map(|(_, row)| row))
+    pub(crate) fn matches(&self, keys: &KeySet, index: usize) -> Result<Vec<Match>> {
+        Ok(keys.locate(&self.context, &self.def, &self.object.parts[index].segment)?.matches)
     }
 
     /// The records at `addresses`, in that order.

@@ -15,6 +15,7 @@ pub use self::changes::Change;
 pub use self::feed::ChangeKind;
 pub use self::history::Clock;
 pub use self::locate::KeySet;
+pub(crate) use self::locate::Match;
 pub(crate) use self::lookup::{Address, Hit};
 pub use self::scan::{Pruner, Task};
 use crate::lease::Pin;

@@ -215,21 +215,9 @@ impl Segment {
 
     /// Reads `rows`, which ascend and may repeat.
     pub fn take(self: &Arc<Self>, context: &Context, columns: &[Column], rows: &[u32]) -> Result<Frame> {
-        // Decoding a few rows in between costs less than skipping them.
-        const GAP: u32 = 24;
-        let (mut ranges, mut picks, mut read) = (Vec::<Range<u32>>::new(), Vec::with_capacity(rows.len()), 0);
-        for &row in rows {
-            match ranges.last_mut() {
-                Some(last) if row < last.end + GAP => read += row + 1 - std::mem::replace(&mut last.end, row + 1),
-                _ => {
-                    ranges.push(row..row + 1);
-                    read += 1;
-                }
-            }
-            picks.push(read - 1);
-        }
+        let (ranges, picks) = covering(rows.iter().map(|&row| row..row + 1));
         let frame = self.read(context, columns, &ranges)?;
-        match picks.iter().copied().eq(0..read) {
+        match picks.iter().copied().eq(0..frame.len() as u32) {
             true => Ok(frame),
             false => frame.take(picks),
         }
@@ -270,4 +258,22 @@ impl Segment {
         }
         Ok(frame)
     }
+}
+
+/// The ranges to read for the ascending `wanted` ones, and where each of those starts among the rows read.
+pub(crate) fn covering(wanted: impl ExactSizeIterator<Item = Range<u32>>) -> (Vec<Range<u32>>, Vec<u32>) {
+    // Decoding a few rows in between costs less than skipping them.
+    const GAP: u32 = 24;
+    let (mut ranges, mut starts, mut read) = (Vec::<Range<u32>>::new(), Vec::with_capacity(wanted.len()), 0);
+    for rows in wanted {
+        match ranges.last_mut() {
+            Some(last) if rows.start < last.end + GAP => read += rows.end - std::mem::replace(&mut last.end, rows.end),
+            _ => {
+                read += rows.end - rows.start;
+                ranges.push(rows.clone());
+            }
+        }
+        starts.push(read - (rows.end - rows.start));
+    }
+    (ranges, starts)
 }

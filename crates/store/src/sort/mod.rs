@@ -3,6 +3,7 @@
 mod memory;
 mod order;
 mod run;
+mod slim;
 mod sorter;
 
 pub(crate) use memory::{sort_frame, sort_rows};

@@ -27,6 +27,29 @@ pub(crate) enum Integers {
     Int(ScalarBuffer<i32>),
 }
 
+impl Integers {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Long(values) => values.len(),
+            Self::Int(values) => values.len(),
+        }
+    }
+
+    pub fn bounds(&self) -> Option<(i64, i64)> {
+        match self {
+            Self::Long(values) => bounds(values),
+            Self::Int(values) => bounds(values),
+        }
+    }
+}
+
+/// The lowest and highest value.
+pub(crate) fn bounds<T: Copy + Ord + Into<i64>>(values: &[T]) -> Option<(i64, i64)> {
+    let first = *values.first()?;
+    let (low, high) = values.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value)));
+    Some((low.into(), high.into()))
+}
+
 /// The values of an array that has no NULLs and sorts as signed 32-bit or 64-bit integers do.
 pub(crate) fn integers(array: &dyn Array) -> Option<Integers> {
     let is_long = match array.data_type() {
@@ -133,12 +156,20 @@ pub(crate) fn partition_point(range: Range<usize>, before: impl Fn(usize) -> boo
 
 /// Where each run of equal rows starts, and then `len`.
 pub(crate) fn group_starts(keys: &[ArrayRef], len: usize) -> Result<Vec<u32>> {
+    fn mark<T: PartialEq>(differs: &mut [bool], values: &[T]) {
+        let neighbours = values.iter().zip(values.get(1..).unwrap_or_default());
+        differs.iter_mut().zip(neighbours).for_each(|(differs, (a, b))| *differs |= a != b);
+    }
     let mut differs = vec![false; len.saturating_sub(1)];
-    for key in keys {
+    // Of sorted keys the last column changes most often, and is often enough to show that all are distinct.
+    for key in keys.iter().rev() {
         match Lane::new(key, key)? {
-            Lane::Long(values, _) => differs.iter_mut().zip(values.windows(2)).for_each(|(d, w)| *d |= w[0] != w[1]),
-            Lane::Int(values, _) => differs.iter_mut().zip(values.windows(2)).for_each(|(d, w)| *d |= w[0] != w[1]),
+            Lane::Long(values, _) => mark(&mut differs, &values),
+            Lane::Int(values, _) => mark(&mut differs, &values),
             lane => differs.iter_mut().enumerate().for_each(|(i, d)| *d = *d || lane.cmp(i, i + 1).is_ne()),
+        }
+        if !differs.contains(&false) {
+            return Ok((0..=len as u32).collect());
         }
     }
     let mut starts = Vec::with_capacity(len + 1);

@@ -4,18 +4,20 @@
 //! key space is cut into ranges of a bounded size, and each range, a *chunk*, is gathered from all runs and sorted
 //! again. Chunks are independent, so they can be worked on in parallel, and read more than once.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 
 use arrow::array::ArrayRef;
-use parking_lot::Mutex;
 
-use super::run::Run;
+use super::run::{Run, Spill};
+use super::slim::Slim;
 use super::{Order, group_starts, partition_point, sort_frame};
-use crate::store::{Context, Reservation};
+use crate::store::Context;
 use crate::{Column, ColumnId, Error, Frame, Result};
+
+/// With more runs, the blocks at the ends of a chunk's range would outweigh it, so its rows are copied out of them.
+const MANY_RUNS: usize = 256;
 
 pub struct Sorter {
     context: Arc<Context>,
@@ -24,16 +26,14 @@ pub struct Sorter {
     buffered: (usize, usize),
     sorting: Vec<JoinHandle<Result<Run>>>,
     runs: Vec<Run>,
-    memory: Reservation,
-    spill: Option<Arc<Mutex<File>>>,
+    spill: Spill,
 }
 
 impl Sorter {
     /// With no columns to sort `by`, rows keep their order.
     pub(crate) fn new(context: &Arc<Context>, by: Vec<Column>) -> Self {
-        let (memory, context) = (Reservation::new(context), context.clone());
-        let (buffer, sorting, runs) = (Vec::new(), Vec::new(), Vec::new());
-        Self { context, by, buffer, buffered: (0, 0), sorting, runs, memory, spill: None }
+        let (buffer, sorting, runs, spill) = Default::default();
+        Self { context: context.clone(), by, buffer, buffered: (0, 0), sorting, runs, spill }
     }
 
     pub fn push(&mut self, frame: Frame) -> Result<()> {
@@ -44,7 +44,7 @@ impl Sorter {
             self.buffered = (self.buffered.0 + piece.len(), self.buffered.1 + piece.size());
             self.buffer.push(piece);
             if self.buffered.0 >= most_rows || self.buffered.1 >= self.context.chunk_bytes() {
-                let sort = self.cut_run()?;
+                let sort = self.cut_run(false);
                 self.wait(self.context.workers() - 1)?;
                 let thread = std::thread::Builder::new().spawn(sort);
                 self.sorting.push(thread.map_err(|cause| Error::Io(format!("cannot start a thread: {cause}")))?);
@@ -62,20 +62,11 @@ impl Sorter {
         earlier.into_iter().try_for_each(|chunk| self.push(chunk?))
     }
 
-    fn cut_run(&mut self) -> Result<impl FnOnce() -> Result<Run> + Send + use<>> {
-        let (frames, by) = (std::mem::take(&mut self.buffer), ids(&self.by));
-        let (_, bytes) = std::mem::take(&mut self.buffered);
-        let fits = self.memory.try_grow(bytes) || bytes < self.context.chunk_bytes() / 64;
-        if !fits && self.spill.is_none() {
-            self.spill = Some(Arc::new(Mutex::new(self.context.folder.scratch()?)));
-        }
-        let spill = self.spill.clone().filter(|_| !fits);
-        let block_rows = (self.context.config.chunk_rows / 16).max(1);
-        Ok(move || {
-            let frame = Frame::concat(&frames)?;
-            drop(frames);
-            Run::new(sort_frame(frame, &by)?, &by, block_rows, spill)
-        })
+    fn cut_run(&mut self, is_alone: bool) -> impl FnOnce() -> Result<Run> + Send + use<> {
+        let (context, by, spill) = (self.context.clone(), ids(&self.by), self.spill.clone());
+        let frames = std::mem::take(&mut self.buffer);
+        self.buffered = (0, 0);
+        move || Run::new(&context, frames, &by, &spill, is_alone)
     }
 
     fn wait(&mut self, leave_running: usize) -> Result<()> {
@@ -86,13 +77,14 @@ impl Sorter {
     }
 
     pub fn finish(mut self) -> Result<Sorted> {
-        let last = if self.buffer.is_empty() { None } else { Some(self.cut_run()?()?) };
+        let is_alone = self.runs.is_empty() && self.sorting.is_empty();
+        let last = if self.buffer.is_empty() { None } else { Some(self.cut_run(is_alone)()?) };
         self.wait(0)?;
         self.runs.extend(last);
-        let Self { context, by, runs, memory, .. } = self;
+        let Self { context, by, runs, .. } = self;
         let by = ids(&by);
         let splitters = if by.is_empty() || runs.len() < 2 { None } else { Some(splitters(&context, &runs, &by)?) };
-        Ok(Sorted { context, by, runs, splitters, _memory: memory })
+        Ok(Sorted { context, by, runs, splitters })
     }
 }
 
@@ -118,7 +110,6 @@ pub struct Sorted {
     runs: Vec<Run>,
     /// `None` if each run is a chunk.
     splitters: Option<Frame>,
-    _memory: Reservation,
 }
 
 impl Sorted {
@@ -132,7 +123,7 @@ impl Sorted {
 
     pub(crate) fn chunk(&self, index: usize) -> Result<Frame> {
         let Some(splitters) = &self.splitters else {
-            return Frame::concat(&self.runs[index].read(0..self.runs[index].fences.len())?);
+            return self.runs[index].read_all();
         };
         let bounds = splitters.arrays(&self.by)?;
         // The rows of `frame` below the chunk, and those below the next chunk.
@@ -151,14 +142,23 @@ impl Sorted {
             let blocks = run.read(first.saturating_sub(1)..end)?;
             let count = blocks.len();
             for (at, block) in blocks.into_iter().enumerate() {
-                let (start, end) = if at == 0 || at + 1 == count { below(&block)? } else { (0, block.len()) };
-                pieces.extend((start < end).then(|| block.slice(start, end - start)));
+                if at != 0 && at + 1 != count {
+                    pieces.push(block);
+                    continue;
+                }
+                let keys = block.with_frame(block.frame.clone().retain(|id, _| self.by.contains(&id)));
+                let (start, end) = below(&Slim::widen(&[keys])?)?;
+                let piece = match self.runs.len() > MANY_RUNS {
+                    true => block.frame.take((start as u32..end as u32).collect())?,
+                    false => block.frame.slice(start, end - start),
+                };
+                pieces.extend((start < end).then(|| block.with_frame(piece)));
             }
         }
         if pieces.is_empty() {
             return Ok(Frame::default());
         }
-        let frame = Frame::concat(&pieces)?;
+        let frame = Slim::widen(&pieces)?;
         drop(pieces);
         sort_frame(frame, &self.by)
     }

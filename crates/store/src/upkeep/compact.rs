@@ -91,11 +91,7 @@ impl Compaction<'_> {
 
     /// Whether the whole segment can go unread.
     fn is_spent(&self, part: &Part) -> bool {
-        let meta = &part.segment.meta;
-        match meta.class {
-            Class::History => !self.is_retained(meta.versions.0, meta.ends.1),
-            _ => part.unmasked() == 0 && !self.is_retained(meta.versions.0, part.masks.last_version()),
-        }
+        policy::ended_by(part).is_some_and(|end| !self.is_retained(part.segment.meta.versions.0, end))
     }
 
     fn choose(&self, effort: Effort) -> Result<BTreeSet<usize>> {

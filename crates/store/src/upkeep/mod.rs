@@ -8,7 +8,7 @@ mod sweep;
 mod verify;
 
 pub use self::backup::BackupReport;
-use crate::{Locks, ObjectId, Result, Store};
+use crate::{Locks, Object, ObjectId, Result, Snapshot, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -23,14 +23,13 @@ pub enum Effort {
 impl Store {
     /// Expires and compacts one table. Returns whether anything changed; `sweep` then deletes what was let go of.
     pub fn maintain(&self, id: ObjectId, effort: Effort) -> Result<bool> {
-        let is_due = |object: &crate::Object| effort != Effort::Routine || policy::is_due(&self.context, object);
-        if !self
-            .context
-            .snapshot()?
-            .0
-            .objects
-            .get(&id)
-            .is_some_and(|object| object.definition.table.is_some() && is_due(object))
+        let snapshot = self.context.snapshot()?.0;
+        let Some(object) = snapshot.objects.get(&id).filter(|object| object.definition.table.is_some()) else {
+            return Ok(false);
+        };
+        if effort == Effort::Routine
+            && !policy::is_due(&self.context, object)
+            && !self.has_expired_file(&snapshot, object)?
         {
             return Ok(false);
         }
@@ -50,5 +49,14 @@ impl Store {
             changed |= self.compact(id, Effort::Routine)?;
         }
         Ok(changed)
+    }
+
+    /// Whether a whole file has passed out of retention since the floor last moved.
+    fn has_expired_file(&self, snapshot: &Snapshot, object: &Object) -> Result<bool> {
+        let ends = object.parts.iter().filter(|part| part.segment.file().is_some()).filter_map(policy::ended_by);
+        match ends.filter(|&end| end > object.floor()).min() {
+            Some(end) => Ok(end <= self.storage_floor(snapshot, object)?),
+            None => Ok(false),
+        }
     }
 }

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::Object;
 use crate::mask::Mask;
 use crate::object::Part;
 use crate::segment::Class;
 use crate::store::Context;
+use crate::{Object, Version};
 
 /// Runs in the catalog are cheap to merge, and each costs every lookup something; files are dearer to merge.
 const INLINE_RUNS_PER_TIER: usize = 8;
@@ -40,7 +40,7 @@ pub(super) fn segments_to_rewrite(context: &Context, object: &Object, class: Cla
     let full = tiers.into_values().find(is_full).into_iter().flatten().flatten();
     let is_hollow =
         |part: &Part| part.segment.file().is_some() && part.unmasked() * 2 < u64::from(part.segment.meta.rows);
-    let hollow = object.parts_of(class).filter(|(_, part)| is_hollow(part));
+    let hollow = object.parts_of(class).filter(|(_, part)| is_hollow(part) && !only_waits_to_expire(context, part));
     let mut chosen: Vec<usize> = full.chain(hollow).map(|(index, _)| index).collect();
     chosen.sort_unstable();
     chosen.dedup();
@@ -50,10 +50,23 @@ pub(super) fn segments_to_rewrite(context: &Context, object: &Object, class: Cla
 /// A full-sized file gains from merging only if keys are looked up in it.
 fn is_worth_merging(context: &Context, object: &Object, part: &Part) -> bool {
     let is_sorted = object.definition.table.as_ref().is_some_and(|table| !table.key.is_empty());
-    (is_sorted && part.segment.meta.class != Class::History) || !is_full_sized(context, part)
+    !is_full_sized(context, part) || (is_sorted && !only_waits_to_expire(context, part))
 }
 
-pub(super) fn is_full_sized(context: &Context, part: &Part) -> bool {
+/// Rewriting a large file in which every record has ended would only move it.
+fn only_waits_to_expire(context: &Context, part: &Part) -> bool {
+    is_full_sized(context, part) && ended_by(part).is_some()
+}
+
+/// The version by which all of a segment's records had ended, if they have.
+pub(super) fn ended_by(part: &Part) -> Option<Version> {
+    match part.segment.meta.class {
+        Class::History => Some(part.segment.meta.ends.1),
+        _ => (part.unmasked() == 0).then(|| part.masks.last_version()),
+    }
+}
+
+fn is_full_sized(context: &Context, part: &Part) -> bool {
     let meta = &part.segment.meta;
     meta.rows as usize >= context.config.chunk_rows / 2 || meta.bytes as usize >= context.chunk_bytes() / 2
 }

@@ -3,17 +3,18 @@
 //! The new rows are sorted by key, so each chunk meets one range of the table. A bitmap for each segment notes the rows
 //! that the new ones name; what is left unmarked at the end is missing.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, UInt8Array};
+use arrow::array::UInt8Array;
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
 use super::apply::Writing;
 use super::walk::describe_key;
 use super::{Applied, Op, Staged};
-use crate::read::{Address, Hit};
-use crate::segment::Class;
+use crate::read::{Address, Match};
+use crate::segment::{Class, covering};
 use crate::sort::{Order, group_starts};
 use crate::system::*;
 use crate::{Column, ColumnId, Error, Frame, KeySet, ObjectId, Result, Table, Transaction};
@@ -66,15 +67,13 @@ impl<'a> Seen<'a> {
         }
     }
 
-    /// `addresses` ascend.
     pub fn mark(&self, addresses: impl Iterator<Item = Address>) {
-        let mut addresses = addresses.filter(|_| *self.missing != Missing::Keep).peekable();
-        while let Some(first) = addresses.next() {
-            let mut end = first.0 + 1;
-            while addresses.next_if_eq(&Address(end)).is_some() {
-                end += 1;
-            }
-            self.rows[first.part()].lock().insert_range(first.row()..Address(end).row());
+        addresses.for_each(|address| self.mark_rows(address.part(), address.row()..address.row() + 1));
+    }
+
+    fn mark_rows(&self, part: usize, rows: Range<u32>) {
+        if *self.missing != Missing::Keep {
+            self.rows[part].lock().insert_range(rows);
         }
     }
 
@@ -99,7 +98,7 @@ impl<'a> Seen<'a> {
         for (index, part) in table.object.parts_of(class) {
             let mut rows = RoaringBitmap::new();
             match &within {
-                Some(within) => rows.extend(table.rows_with(within, index)?),
+                Some(within) => rows.extend(table.matches(within, index)?.into_iter().flat_map(Match::rows)),
                 None => drop(rows.insert_range(0..part.segment.meta.rows)),
             }
             rows -= &**part.masks.all(&table.context)?;
@@ -146,6 +145,49 @@ impl Transaction {
     }
 }
 
+/// Cuts the masked rows out of `matches`.
+fn unmasked(table: &Table, part: usize, matches: Vec<Match>) -> Result<Vec<Match>> {
+    let masks = &table.object.parts[part].masks;
+    if matches.is_empty() || masks.list.is_empty() {
+        return Ok(matches);
+    }
+    let (masked, mut kept) = (masks.all(&table.context)?, Vec::with_capacity(matches.len()));
+    for found in matches {
+        let mut row = found.row;
+        for end in masked.range(found.rows()).chain([found.rows().end]) {
+            kept.extend((row < end).then(|| Match { key: found.key + (row - found.row), row, len: end - row }));
+            row = end + 1;
+        }
+    }
+    Ok(kept)
+}
+
+/// Clears `differs` for each row of the chunk that equals its match in the given columns.
+fn clear_equal(
+    table: &Table,
+    part: usize,
+    matches: &[Match],
+    (chunk, columns): (&Frame, &[Column]),
+    differs: &mut [bool],
+) -> Result<()> {
+    if matches.is_empty() {
+        return Ok(());
+    }
+    let (ranges, starts) = covering(matches.iter().map(|found| found.rows()));
+    let stored = table.object.parts[part].segment.read(&table.context, columns, &ranges)?;
+    let ids: Vec<ColumnId> = columns.iter().map(|column| column.id).collect();
+    let order = Order::new(&chunk.arrays(&ids)?, &stored.arrays(&ids)?)?;
+    for (found, start) in matches.iter().zip(starts) {
+        let (key, len, mut done) = (found.key as usize, found.len as usize, 0);
+        while done < len {
+            let run = order.equal_run(key + done, start as usize + done, len - done);
+            differs[key + done..key + done + run].fill(false);
+            done += run + 1;
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn with_op(frame: Frame, op: Op) -> Frame {
     let ops = UInt8Array::from(vec![op.0; frame.len()]);
     frame.with(OP, Arc::new(ops))
@@ -170,11 +212,16 @@ impl Writing<'_> {
             self.one_for_each_key(&chunk, &starts, compared, duplicates)?
         };
         seen.note_partitions(table, &chunk)?;
-        let hits: Vec<Hit> = table.hits(&keys, &[Class::Rows])?.0;
-        seen.mark(hits.iter().map(|hit| hit.address));
         let mut differs = vec![true; chunk.len()];
-        table.equal_pairs(&chunk, &hits, compared)?.iter().for_each(|hit| differs[hit.key as usize] = false);
-        let differing = chunk.filter(&BooleanArray::from(differs))?;
+        for (part, _) in table.object.parts_of(Class::Rows) {
+            let matches = unmasked(table, part, table.matches(&keys, part)?)?;
+            matches.iter().for_each(|found| seen.mark_rows(part, found.rows()));
+            clear_equal(table, part, &matches, (&chunk, compared), &mut differs)?;
+        }
+        let differing = match differs.contains(&false) {
+            true => chunk.take((0..).zip(differs).filter_map(|(row, differs)| differs.then_some(row)).collect())?,
+            false => chunk.clone(),
+        };
         let mut applied = Applied::default();
         applied.counts.repeated = (staged_rows - chunk.len()) as u64;
         applied.counts.unchanged = (chunk.len() - differing.len()) as u64;
