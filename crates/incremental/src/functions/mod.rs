@@ -1,6 +1,7 @@
 //! The scalar functions that rewritten plans call. What they return is stored, so it must never change.
 
 mod sort_key;
+mod spread;
 
 use std::sync::Arc;
 
@@ -13,6 +14,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, SortExpr, Volatility, lit,
 };
+
+pub use spread::spread;
 
 /// The number of parts into which a split aggregate divides each group's values.
 const BUCKETS: u64 = 1024;

@@ -12,14 +12,16 @@
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::error::Result;
+use datafusion::functions::math::expr_fn::sqrt;
 use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::sum::sum;
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, bitwise_xor, cast, lit, when};
 
 use super::aggregate::grouped;
 use super::calls::{Upkeep, as_call, average, count_of_rows, upkeep};
 use super::intern;
-use crate::functions::{bucket, canonical};
+use crate::functions::{bucket, canonical, spread};
 use crate::graph::{Graph, Join, JoinKey, NodeId, Op};
 use crate::scalar::{column, columns, type_of};
 
@@ -32,6 +34,7 @@ fn merges(expr: &Expr, schema: &SchemaRef) -> Result<bool> {
     let [arg] = call.params.args.as_slice() else { return Ok(false) };
     Ok(match call.func.name() {
         "count" | "min" | "max" | "bool_and" | "bool_or" | "bit_and" | "bit_or" | "bit_xor" => true,
+        "var" | "var_pop" | "stddev" | "stddev_pop" => type_of(arg, schema)? == DataType::Float64,
         "sum" | "avg" => match type_of(arg, schema)? {
             DataType::Float64 => true,
             DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..) => call.params.distinct,
@@ -116,8 +119,24 @@ struct Levels {
 impl Levels {
     /// The column of the top level that merges a call over buckets.
     fn add(&mut self, partial: Expr, merge: impl Fn(Expr) -> Expr) -> Expr {
-        let partial = column(self.width + 1 + intern(&mut self.partials, partial));
+        let partial = self.partial(partial);
         column(self.width + intern(&mut self.merges, merge(partial)))
+    }
+
+    /// The column of the middle level that holds a call.
+    fn partial(&mut self, call: Expr) -> Expr {
+        column(self.width + 1 + intern(&mut self.partials, call))
+    }
+
+    /// `total` and `number` are the calls that add and count a bucket's values.
+    fn variance(&mut self, call: &AggregateFunction, total: Expr, number: Expr) -> Result<Expr> {
+        let times = if call.params.distinct { lit(1_i64) } else { column(self.width + 2) };
+        let size = self.partial(number.clone());
+        let mean = self.partial(total) / cast(size.clone(), DataType::Float64);
+        let within = spread(column(self.width + 1), times, lit(0.0));
+        let merged = self.add(within, |within| spread(mean.clone(), size.clone(), within));
+        let freedom = self.add(number, sum) - lit(i64::from(!call.func.name().ends_with("_pop")));
+        when(freedom.clone().gt(lit(0_i64)), merged / cast(freedom, DataType::Float64)).end()
     }
 
     fn result(&mut self, expr: &Expr, data_type: &DataType) -> Result<Expr> {
@@ -139,6 +158,8 @@ impl Levels {
             "sum" if call.params.distinct => cast(self.add(same(value), same), data_type.clone()),
             "sum" => cast(self.add(total, sum), data_type.clone()),
             "avg" => average(self.add(total, sum), self.add(number, sum), data_type),
+            "var" | "var_pop" => self.variance(call, total, number)?,
+            "stddev" | "stddev_pop" => sqrt(self.variance(call, total, number)?),
             "bit_xor" if !call.params.distinct => {
                 let odd = (times % lit(2_i64)).eq(lit(1_i64));
                 self.add(same(when(odd, value.clone()).otherwise(bitwise_xor(value.clone(), value))?), same)

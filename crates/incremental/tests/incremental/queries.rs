@@ -17,6 +17,8 @@ fn one_table() {
         "SELECT id % 3 AS bucket, count(DISTINCT customer) AS buyers FROM orders GROUP BY 1",
         "SELECT status, CAST(floor(avg(amount) * 8) AS BIGINT) AS eighths FROM orders GROUP BY status",
         "SELECT sum(amount) AS total FROM orders GROUP BY customer, status HAVING count(*) > 1",
+        "SELECT status, round(stddev(amount + 1000000), 5) AS s, round(var_pop(amount), 5) AS v FROM orders GROUP BY 1",
+        "SELECT round(var_samp(amount) FILTER (WHERE id > 3), 5) AS v, round(stddev_pop(id), 5) AS s FROM orders",
         "SELECT DISTINCT customer, pages FROM visits",
         "SELECT customer, pages FROM visits WHERE pages > 0",
     ]);
