@@ -46,6 +46,8 @@ pub struct TableDetails {
     pub sequence: Vec<ColumnId>,
     pub partition_retention: Option<i64>,
     pub on_new_column: NewColumn,
+    /// The columns whose types a load chose, and a later load may therefore widen.
+    pub inferred: Vec<ColumnId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

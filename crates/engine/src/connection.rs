@@ -123,6 +123,7 @@ impl Connection {
                 path.as_deref(),
                 &options,
                 &self.db,
+                &mut self.notices,
             ),
             Statement::Show(show) => system::show(&self.view_of_database()?, &show).map(Outcome::Rows),
             Statement::ExplainRefresh(name) => views::explain(&self.view_of_database()?, &name).map(Outcome::Rows),
@@ -186,6 +187,8 @@ impl Connection {
         if open.work.due != due {
             open.work.settled()?;
         }
+        // Of two consumers, the one that commits second fails, even if doing its writes again would change nothing.
+        open.shown.extend(open.work.consumed.iter().map(|consumption| consumption.stream));
         self.notices.append(&mut open.work.notices);
         open.writes.push((action, session, summary.clone()));
         Ok(Outcome::Done(summary))

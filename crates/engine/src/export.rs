@@ -1,7 +1,8 @@
 //! `COPY ... TO`.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
+use arrow::array::RecordBatch;
 use evenkeel_formats::{WriteOptions, Writer};
 
 use crate::database::Shared;
@@ -9,20 +10,28 @@ use crate::sql::Options;
 use crate::{Error, Outcome, Result, Rows};
 
 /// Without a path the rows go to the caller, like any query's.
-pub(crate) fn copy_to(rows: Rows, path: Option<&str>, options: &Options, db: &Shared) -> Result<Outcome> {
+pub(crate) fn copy_to(
+    rows: Rows,
+    path: Option<&str>,
+    options: &Options,
+    db: &Shared,
+    notices: &mut Vec<String>,
+) -> Result<Outcome> {
     options.check(WriteOptions::NAMES)?;
     let Some(path) = path.map(Path::new) else {
-        return match options.iter().find(|(name, _)| !["format", "header"].contains(name)) {
-            Some((name, _)) => Err(Error::invalid(format!("option {name} applies only to a file: give COPY a path"))),
+        let is_default = |(name, value): &(&str, &str)| {
+            [("format", "csv"), ("header", "true")].contains(&(name, &value.to_lowercase()))
+        };
+        return match options.iter().find(|option| !is_default(option)) {
+            Some((name, _)) => {
+                Err(Error::invalid(format!("option {name} applies only to a file: give COPY a path, or use --format")))
+            }
             None => Ok(Outcome::Rows(rows)),
         };
     };
-    let own = |name: &str| db.store.path().join(name);
-    let absolute = std::path::absolute(path)?;
-    if ["data", "locks", "leases", "catalog.sqlite", "catalog.sqlite-wal"]
-        .iter()
-        .any(|name| absolute.starts_with(own(name)))
-    {
+    let (folder, file) = (resolved(db.store.path())?, resolved(path)?);
+    let own = ["data", "locks", "leases", "catalog.sqlite", "catalog.sqlite-wal", "catalog.sqlite-shm"];
+    if own.iter().any(|name| file.starts_with(folder.join(name))) {
         return Err(Error::invalid(format!("{} is part of the database: write somewhere else", path.display())));
     }
     let mut settings = WriteOptions::default();
@@ -30,11 +39,34 @@ pub(crate) fn copy_to(rows: Rows, path: Option<&str>, options: &Options, db: &Sh
         settings.set(name, value).map_err(|error| Error::from(error).at(options.place(name)))?;
     }
     let (mut writer, mut count) = (Writer::create(path, rows.schema(), &settings)?, 0);
+    let (may_be_blank, mut has_blank_row) = (writer.is_csv() && options.text("null").is_none_or(str::is_empty), false);
     for batch in rows {
         let batch = batch?;
+        has_blank_row |= may_be_blank && has_null_row(&batch);
         count += batch.num_rows();
         writer.write(&batch)?;
     }
     writer.finish()?;
+    if has_blank_row {
+        notices.push("a row is NULL throughout, and so looks empty: load the file with empty_rows = 'keep'".into());
+    }
     Ok(Outcome::Done(format!("COPY {count}")))
+}
+
+fn has_null_row(batch: &RecordBatch) -> bool {
+    let nulls: Option<Vec<_>> = batch.columns().iter().map(|values| values.logical_nulls()).collect();
+    nulls.is_some_and(|nulls| (0..batch.num_rows()).any(|row| nulls.iter().all(|nulls| nulls.is_null(row))))
+}
+
+/// `path` without links and `..`, whether or not all of it exists.
+fn resolved(path: &Path) -> Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path)?.components() {
+        match part {
+            Component::ParentDir => _ = resolved.pop(),
+            part => resolved.push(part),
+        }
+        resolved = resolved.canonicalize().unwrap_or(resolved);
+    }
+    Ok(resolved)
 }

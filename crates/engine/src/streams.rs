@@ -36,7 +36,7 @@ pub(crate) struct Offset {
 /// What a statement's write consumes: a whole stream, or some partitions of it.
 #[derive(Clone, Debug)]
 pub(crate) struct Consumption {
-    stream: ObjectId,
+    pub stream: ObjectId,
     partitions: Option<Vec<Partition>>,
 }
 

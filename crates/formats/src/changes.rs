@@ -25,6 +25,8 @@ pub struct Target {
     pub key: Vec<String>,
     /// Columns that the input may lack although they are NOT NULL.
     pub defaulted: Vec<String>,
+    /// Columns whose types were guessed from earlier input. They widen to hold any number unrounded.
+    pub inferred: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

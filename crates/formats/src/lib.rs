@@ -26,7 +26,7 @@ mod write;
 pub use changes::{Changes, Input, Op, Reject, Source, Target, Truncate};
 pub use convert::convert;
 pub use error::{Error, Result};
-pub use input::{expand, fingerprint};
+pub use input::{expand, fingerprint, natural_key};
 pub use options::{Format, OnNewColumn, ReadOptions};
 pub use read::{Reader, infer, read, reject_rows};
 pub use types::{column_type, type_name, widens};

@@ -39,7 +39,7 @@ pub fn run(seeds: Range<u64>, mut report: impl FnMut(String)) {
 }
 
 /// Keeps some numbered queries as views through the writes of a batch.
-pub fn attempt(batch: u64, cases: &[(u64, String)]) -> Result<()> {
+fn attempt(batch: u64, cases: &[(u64, String)]) -> Result<()> {
     catch_unwind(AssertUnwindSafe(|| keep(batch, cases))).unwrap_or_else(|_| Err("panicked".into()))
 }
 
@@ -95,7 +95,7 @@ fn create_tables(db: &mut Connection, generator: &mut Generator) -> Result<()> {
 }
 
 /// A query's rows as text, sorted.
-pub fn rows(db: &mut Connection, query: &str) -> Result<Vec<String>> {
+fn rows(db: &mut Connection, query: &str) -> Result<Vec<String>> {
     let Outcome::Rows(batches) = db.execute(query)? else { return Err(format!("{query} gave no rows").into()) };
     let (mut lines, options) = (Vec::new(), FormatOptions::new().with_null("NULL"));
     for batch in batches {

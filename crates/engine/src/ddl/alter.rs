@@ -1,12 +1,14 @@
 //! `ALTER`. Views and streams know tables and columns by id, so they follow renames.
 
-use evenkeel_store::{Column, ColumnId, Name, ObjectId, TableDef};
+use arrow::datatypes::DataType;
+use evenkeel_store::{Column, ColumnId, Name, ObjectId, TableDef, Task};
 
 use super::shape::{self, column_named, ids_named};
 use super::table::{default_value, new_column};
 use crate::catalog::{self, Details, TableDetails};
-use crate::sql::{Alteration, ColumnDefinition, Period};
+use crate::sql::{Alteration, ColumnDefinition, ObjectKind, Period};
 use crate::work::Work;
+use crate::write::Target;
 use crate::{Error, Result, streams, views};
 
 pub(super) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<()> {
@@ -18,10 +20,14 @@ pub(super) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<
             Ok(work.txn.define(id, |definition| definition.name = name)?)
         }
         (Details::Table(mut details), _) => {
-            let mut def = object.table()?.clone();
+            let (mut def, sequence) = (object.table()?.clone(), details.sequence.clone());
             let affected = table(work, id, &mut def, &mut details, change)?;
+            let has_new_sequence = details.sequence != sequence;
             work.txn.define(id, |definition| definition.table = Some(def))?;
             Details::Table(details).save(&mut work.txn, id)?;
+            if has_new_sequence {
+                reposition(work, id)?;
+            }
             affected.map_or(Ok(()), |column| views::check_dependents(work, id, &column))
         }
         (Details::MaterializedView(_), Alteration::SetOptions(options)) => views::set_options(work, id, options),
@@ -58,11 +64,19 @@ fn table(
         Alteration::DropColumn { name, if_exists: true } if column_named(&def.columns, name).is_err() => {
             work.notices.push(format!("column {name} does not exist: skipped"));
         }
-        Alteration::DropColumn { name, .. } => return drop_column(work, def, details, name).map(Some),
+        Alteration::DropColumn { name, .. } => {
+            let column = drop_column(work, def, details, name)?;
+            details.inferred.retain(|&id| id != column.id);
+            return Ok(Some(column));
+        }
         Alteration::RenameColumn { from, to } => column_mut(def, from)?.name.clone_from(to),
         Alteration::SetType { column, data_type } => {
             let column = column_named(&def.columns, column)?.clone();
-            shape::widen(def, details, column.id, data_type)?;
+            match *data_type == DataType::Utf8 && column.data_type != DataType::Utf8 {
+                true => retype_as_text(work, id, def, details, &column)?,
+                false => shape::widen(def, details, column.id, data_type)?,
+            }
+            details.inferred.retain(|&id| id != column.id);
             return Ok(Some(column));
         }
         Alteration::SetDefault { column, default } => {
@@ -79,18 +93,7 @@ fn table(
             }
             column => column.not_null = false,
         },
-        Alteration::SetOptions(options) => {
-            let sequence = details.sequence.clone();
-            shape::set_options(def, details, options)?;
-            if details.sequence != sequence && work.txn.read(id)?.row_count() > 0 {
-                return Err(Error::invalid(
-                    "option sequence cannot change while the table has rows, whose positions follow the old one: copy them into a new table",
-                ));
-            }
-            if details.sequence != sequence {
-                def.start_epoch();
-            }
-        }
+        Alteration::SetOptions(options) => shape::set_options(def, details, options)?,
         Alteration::ClusterBy(columns) => {
             details.cluster_by = ids_named(&def.columns, columns)?;
             shape::arrange(def, details);
@@ -127,17 +130,60 @@ fn add_column(work: &Work, id: ObjectId, def: &mut TableDef, declared: &ColumnDe
 
 fn drop_column(work: &Work, def: &mut TableDef, details: &TableDetails, name: &str) -> Result<Column> {
     let column = column_named(&def.columns, name)?.clone();
-    let uses: [(&[ColumnId], &str); 4] = [
-        (&details.primary_key, "part of the primary key"),
-        (&details.partition_by, "in PARTITION BY"),
-        (&details.cluster_by, "in CLUSTER BY"),
-        (&details.sequence, "the table's sequence"),
-    ];
-    let why = uses.iter().find(|(ids, _)| ids.contains(&column.id)).map(|(_, why)| *why);
-    if let Some(why) = why.or((def.columns.len() == 1).then_some("the table's only column")) {
+    if let Some(why) = role(details, column.id).or((def.columns.len() == 1).then_some("the table's only column")) {
         return Err(Error::invalid(format!("column {name} cannot be dropped: it is {why}")));
     }
     def.columns.retain(|other| other.id != column.id);
     def.retired.push((column.clone(), work.txn.state().version));
     Ok(column)
+}
+
+/// What the table needs the column for, besides its values.
+fn role(details: &TableDetails, column: ColumnId) -> Option<&'static str> {
+    let roles = [
+        (&details.primary_key, "part of the primary key"),
+        (&details.partition_by, "in PARTITION BY"),
+        (&details.cluster_by, "in CLUSTER BY"),
+        (&details.sequence, "the table's sequence"),
+    ];
+    roles.iter().find(|(ids, _)| ids.contains(&column)).map(|(_, role)| *role)
+}
+
+/// Text holds every number and boolean, but in another order, so nothing may be built on the old one.
+fn retype_as_text(
+    work: &Work,
+    id: ObjectId,
+    def: &mut TableDef,
+    details: &TableDetails,
+    column: &Column,
+) -> Result<()> {
+    let refuse = |why: String| Err(Error::invalid(format!("column {} cannot become TEXT: {why}", column.name)));
+    let dependents = catalog::all_dependents(work.txn.state(), id)?;
+    if let Some(role) = role(details, column.id) {
+        return refuse(format!("it is {role}; copy the rows into a new table"));
+    }
+    if !column.data_type.is_numeric() && column.data_type != DataType::Boolean {
+        return refuse("add a new one and UPDATE it instead".into());
+    }
+    if let Some(view) = dependents.iter().find(|view| catalog::kind(view) == Some(ObjectKind::MaterializedView)) {
+        return refuse(format!("drop {} first, and create it again afterwards", catalog::describe(view)));
+    }
+    column_mut(def, &column.name)?.data_type = DataType::Utf8;
+    Ok(())
+}
+
+/// Positions under another sequence do not compare, so each row gets its new one in a new epoch.
+fn reposition(work: &mut Work, id: ObjectId) -> Result<()> {
+    work.txn.forget_positions(id)?;
+    let (target, mut staging) = (Target::open(work, id)?, work.db.store.staging());
+    if target.details.sequence.is_empty() {
+        return Ok(());
+    }
+    for rows in Task::run(work.txn.table(id)?.scan(&target.def.columns, None)?) {
+        let rows = rows?;
+        let values = target.def.columns.iter().map(|column| rows.values(column)).collect::<Result<Vec<_>, _>>()?;
+        staging.push(&target.def, target.with_sequence(target.assign(&values, rows.len())?)?)?;
+    }
+    work.txn.apply(id, &staging.finish()?)?;
+    Ok(())
 }

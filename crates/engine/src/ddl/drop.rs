@@ -14,6 +14,7 @@ pub(super) fn objects(work: &mut Work, ids: &[ObjectId], cascade: bool) -> Resul
         let Some(object) = work.txn.state().get(id).cloned() else { continue };
         let mut dependents = dependents(work, &object)?;
         dependents.retain(|dependent| !ids.contains(&dependent.id));
+        dependents.sort_by(|a, b| a.name().cmp(b.name()));
         let names: Vec<String> = dependents.iter().map(|dependent| catalog::describe(dependent)).collect();
         if !names.is_empty() && !cascade {
             let (what, names) = (catalog::describe(&object), names.join(", "));

@@ -71,7 +71,7 @@ fn truncate(work: &mut Work, names: &[Name]) -> Result<String> {
         let table = catalog::find(work.txn.state(), name)?.clone();
         catalog::table_details(&table)?;
         work.txn.truncate(table.id)?;
-        load::forget_loads(work, table.id)?;
+        load::forget_loads(work, table.id, 0)?;
     }
     Ok("TRUNCATE".into())
 }

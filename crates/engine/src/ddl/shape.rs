@@ -70,7 +70,9 @@ pub(crate) fn widen(def: &mut TableDef, details: &TableDetails, id: ColumnId, to
         Err(Error::invalid(format!("column {name} cannot change from {} to {}: {why}", type_name(from), type_name(to))))
     };
     if from != to && !evenkeel_formats::widens(from, to) {
-        return refuse("a column can only be widened; add a new one and UPDATE it instead");
+        return refuse(
+            "it can only be widened, to a type that holds all its values; add a new column and UPDATE it instead",
+        );
     }
     let scale = |of: &DataType| match of {
         DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => Some(*scale),

@@ -1,7 +1,7 @@
 //! `CREATE TABLE` in all its forms, and `RESTORE`.
 
 use evenkeel_formats::{column_type, widens};
-use evenkeel_store::{Column, Duplicates, Name, ObjectId, Replacement, Table, TableDef, Transaction};
+use evenkeel_store::{Column, Duplicates, ObjectId, Replacement, Table, TableDef, Transaction};
 
 use super::shape::{self, DEFAULT_RETENTION, ids_named};
 use super::{Slot, drop, slot};
@@ -51,7 +51,7 @@ pub(super) fn create(work: &mut Work, create: &CreateTable) -> Result<String> {
         Content::Clone(source) if replaced == Some(id) => {
             let columns: Vec<Column> = source.def().columns.clone();
             work.txn.restore(id, &source, &columns)?;
-            load::forget_loads(work, id)?;
+            load::forget_loads(work, id, 0)?;
         }
         Content::Clone(source) => work.txn.clone_from(id, &source)?,
         Content::Rows(rows) => fill(work, id, rows, replaced == Some(id))?,
@@ -150,6 +150,7 @@ fn as_clone(source: Table) -> Result<(TableDef, TableDetails)> {
         Details::Table(mut details) => {
             details.cluster_by.retain(|&id| def.column(id).is_ok());
             details.sequence.retain(|&id| def.column(id).is_ok());
+            details.inferred.retain(|&id| def.column(id).is_ok());
             Ok((def, details))
         }
         _ => {
@@ -168,10 +169,12 @@ fn reuse(
     create: &CreateTable,
 ) -> Result<bool> {
     let Target { mut def, mut details, .. } = Target::open(work, id)?;
-    let has_consumers = !catalog::dependents(work.txn.state(), id)?.is_empty();
+    // A query's numbers are seldom as wide as the columns, and that is no reason to lose a key or a consumer.
+    let is_lenient = (inherits_order && def.keyed) || !catalog::dependents(work.txn.state(), id)?.is_empty();
     let is_alike = |(old, new): (&Column, &Column)| {
         let (from, to) = (&old.data_type, &new.data_type);
-        old.name == new.name && (from == to || (has_consumers && (widens(from, to) || widens(to, from))))
+        let is_assignable = inherits_order && from.is_floating() && to.is_numeric();
+        old.name == new.name && (from == to || (is_lenient && (widens(from, to) || widens(to, from) || is_assignable)))
     };
     let names = |def: &TableDef, ids: &[u32]| {
         def.columns_of(ids).map(|columns| columns.into_iter().map(|c| c.name).collect::<Vec<_>>())
@@ -194,6 +197,7 @@ fn reuse(
             .iter_mut()
             .zip(&new.columns)
             .for_each(|(old, new)| (old.not_null, old.default) = (new.not_null, new.default.clone()));
+        details.inferred = ids_named(&def.columns, &names(new, &new_details.inferred)?)?;
         details.cluster_by = ids_named(&def.columns, &names(new, &new_details.cluster_by)?)?;
         details.sequence = ids_named(&def.columns, &names(new, &new_details.sequence)?)?;
         shape::arrange(&mut def, &details);
@@ -205,28 +209,29 @@ fn reuse(
 }
 
 fn replace_unlike(work: &mut Work, id: ObjectId) -> Result<()> {
-    let name: Name = work.txn.read(id)?.name().clone();
-    drop::objects(work, &[id], false)
-        .map_err(|error| error.context(format!("the new {name} has other columns or another key")))
+    let old = work.txn.read(id)?.clone();
+    let column = |column: &Column| format!("{} {}", column.name, sql::type_name(&column.data_type));
+    let columns = old.table()?.columns.iter().map(column).collect::<Vec<_>>().join(", ");
+    let difference = format!("the new {} lacks the key or the columns ({columns}) of the old", old.name());
+    drop::objects(work, &[id], false).map_err(|error| error.context(&difference))?;
+    work.notices.push(format!("{difference}, so it keeps none of its key, options and history"));
+    Ok(())
 }
 
 fn fill(work: &mut Work, id: ObjectId, rows: Option<Rows>, replaces: bool) -> Result<()> {
     let (mut target, mut staging) = (Target::open(work, id)?, work.db.store.staging());
+    target.is_replaced = true;
     for batch in rows.into_iter().flatten() {
         let batch = batch?;
         let rows = target.with_sequence(target.assign(batch.columns(), batch.num_rows())?)?;
         target.stage(&mut staging, rows)?;
     }
     work.notices.extend(target.expiry_notice());
-    if replaces {
-        work.txn.forget_positions(id)?;
-        load::forget_loads(work, id)?;
-    }
-    work.txn.replace(
-        id,
-        &staging.finish()?,
-        &Replacement { duplicates: Duplicates::Refuse, ..Replacement::default() },
-    )?;
+    let (staged, how) = (staging.finish()?, Replacement { duplicates: Duplicates::Refuse, ..Replacement::default() });
+    match replaces {
+        true => target.overwrite(work, &staged, &how)?,
+        false => work.txn.replace(id, &staged, &how)?.counts,
+    };
     Ok(())
 }
 
@@ -236,6 +241,6 @@ pub(super) fn restore(work: &mut Work, name: &sql::Name, to: &ReadClause) -> Res
     let version = query::version_of(&work.txn, &table, &Resolver::new(work).planner().read(to)?)?;
     let then = work.txn.table(table.id)?.as_it_was(version)?;
     work.txn.restore(table.id, &then, &table.table()?.columns)?;
-    load::forget_loads(work, table.id)?;
+    load::forget_loads(work, table.id, version)?;
     Ok("RESTORE".into())
 }

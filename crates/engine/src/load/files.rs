@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
-use evenkeel_store::{Column, Frame, KeySet, ObjectId};
+use evenkeel_store::{Column, Frame, KeySet, ObjectId, Task, Version, system};
 
 use super::{ensure_side_table, side_table};
 use crate::catalog::Role;
@@ -52,10 +52,16 @@ pub(super) fn record(work: &mut Work, table: ObjectId, files: &[LoadedFile], for
     Ok(())
 }
 
-/// After the table is emptied or replaced, any file or dump may be loaded again.
-pub(crate) fn forget_loads(work: &mut Work, table: ObjectId) -> Result<()> {
+/// The loads after version `kept` are undone, so their files may be loaded again, and so may a dump with any id.
+pub(crate) fn forget_loads(work: &mut Work, table: ObjectId, kept: Version) -> Result<()> {
     if let Some(id) = side_table(&work.txn, table, &Role::LoadedFiles).map(|files| files.id) {
-        work.txn.drop_object(id)?;
+        let mut addresses = Vec::new();
+        for files in Task::run(work.txn.table(id)?.scan(&system::columns(&[system::VERSION, system::ADDRESS]), None)?) {
+            let files = files?;
+            let loads = files.ints(system::VERSION)?.iter().zip(files.ints(system::ADDRESS)?);
+            addresses.extend(loads.filter_map(|(&version, &address)| (version > kept).then_some(address)));
+        }
+        work.txn.remove(id, addresses)?;
     }
     Ok(work.txn.set_progress(table, Default::default())?)
 }

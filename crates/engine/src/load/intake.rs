@@ -116,7 +116,7 @@ impl Intake {
             work.txn.create(self.target.id, definition)?;
             return Ok(Some(self.target.id));
         };
-        let Target { mut def, details, .. } = Target::open(work, id)?;
+        let Target { mut def, mut details, .. } = Target::open(work, id)?;
         let is_same_table = self.before.is_none() || id == self.target.id;
         let was_not_staged = |column: &Column| column.default.is_some() && staged_for.column(column.id).is_err();
         if !is_same_table
@@ -146,6 +146,7 @@ impl Intake {
                     && def.columns.iter().all(|own| own.name != column.name) =>
                 {
                     def.columns.push(column.clone());
+                    details.inferred.push(column.id);
                     work.notices.push(format!(
                         "column {} {} was added to {}",
                         column.name,
@@ -158,6 +159,7 @@ impl Intake {
         }
         if def != before {
             work.txn.define(id, |definition| definition.table = Some(def))?;
+            Details::Table(details).save(&mut work.txn, id)?;
         }
         Ok(Some(id))
     }
@@ -165,6 +167,7 @@ impl Intake {
     fn admit_source(&self, work: &mut Work, id: ObjectId) -> Result<()> {
         if self.settings.new_epoch {
             work.txn.forget_positions(id)?;
+            quarantine::close_epoch(work, id)?;
         }
         let def = work.txn.read(id)?.table()?;
         let Some(source) = self.source.clone().filter(|_| def.keyed) else { return Ok(()) };

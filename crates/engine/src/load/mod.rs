@@ -11,7 +11,7 @@ mod snapshot;
 mod stager;
 
 pub(crate) use self::files::forget_loads;
-pub(crate) use self::quarantine::{quarantined, set_aside};
+pub(crate) use self::quarantine::{discard, quarantined, set_aside};
 pub(crate) use self::read::read;
 pub use self::report::LoadReport;
 pub use self::request::Load;

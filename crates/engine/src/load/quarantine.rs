@@ -1,5 +1,6 @@
 //! Records that were set aside. Each table has its own hidden table of them, so that loads of others do not meet here.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
@@ -9,10 +10,13 @@ use evenkeel_store::{Column, Frame, ObjectId, Op, Replacement, Staged, Staging, 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{ensure_side_table, side_table};
-use crate::Result;
-use crate::catalog::Role;
-use crate::query::as_type;
+use crate::catalog::{self, Role};
+use crate::query::{Resolver, as_type};
+use crate::sql::{self, ColumnDefinition, ObjectKind, Write, WritePlan};
 use crate::work::Work;
+use crate::{Error, Result};
+
+const BATCH_RECORDS: usize = 8192;
 
 /// With the line, it keeps a file that is loaded twice from being quarantined twice.
 const DIGEST: u32 = 1;
@@ -102,6 +106,60 @@ pub(crate) fn quarantined(work: &Work, table: ObjectId) -> Result<Vec<(Reject, i
     Ok(found.into_iter().map(|(_, record)| record).collect())
 }
 
+/// Lets `edit` change or remove each of the table's quarantined records.
+fn revise(work: &mut Work, table: ObjectId, edit: impl Fn(Reject) -> Option<Reject>) -> Result<()> {
+    let records: Vec<Reject> = quarantined(work, table)?.into_iter().filter_map(|(reject, ..)| edit(reject)).collect();
+    let mut rejects = Rejects::new(&work.db.store);
+    records.chunks(BATCH_RECORDS).try_for_each(|records| rejects.push(records))?;
+    store(work, table, &rejects.finish()?, true)
+}
+
+/// A retry would bring the records of an old epoch into the new one, where they would outrank what followed them.
+pub(super) fn close_epoch(work: &mut Work, table: ObjectId) -> Result<()> {
+    revise(work, table, |reject| {
+        let reason = format!("it is not retried, because a new epoch has begun since: {}", reject.reason);
+        Some(if can_retry(&reject) { Reject { reason, context: String::new(), ..reject } } else { reject })
+    })
+}
+
+pub(super) fn can_retry(reject: &Reject) -> bool {
+    !reject.context.is_empty()
+}
+
+/// `DELETE FROM system.quarantine`.
+pub(crate) fn discard(work: &mut Work, delete: &Write) -> Result<String> {
+    let column = |name: &str| ColumnDefinition {
+        name: name.into(),
+        data_type: if name == "line" { DataType::Int64 } else { DataType::Utf8 },
+        nullable: false,
+        default: None,
+    };
+    let columns = ["table_name", "file", "line", "record"].map(column).into();
+    let resolver = Resolver::new(work);
+    let WritePlan::Changes(plan) = resolver.planner().write(delete, &sql::Target { columns, key: (0..4).collect() })?
+    else {
+        return Err(Error::internal("a DELETE was planned as an INSERT"));
+    };
+    let mut chosen: HashMap<String, HashSet<[String; 3]>> = HashMap::new();
+    for batch in resolver.run(&plan)? {
+        let batch = batch?;
+        let key = batch.columns()[1..=4].iter().map(|values| as_type(values, &DataType::Utf8));
+        let key = key.collect::<Result<Vec<_>, _>>()?;
+        for row in 0..batch.num_rows() {
+            let text = |at: usize| key[at].as_string::<i32>().value(row).to_owned();
+            chosen.entry(text(0)).or_default().insert([1, 2, 3].map(text));
+        }
+    }
+    let tables: Vec<_> = catalog::of_kind(work.txn.state(), ObjectKind::Table).into_iter().cloned().collect();
+    for table in tables {
+        let Some(chosen) = chosen.get(&table.name().to_string()) else { continue };
+        let is_chosen =
+            |reject: &Reject| chosen.contains(&[reject.file.clone(), reject.line.to_string(), reject.record.clone()]);
+        revise(work, table.id, |reject| Some(reject).filter(|reject| !is_chosen(reject)))?;
+    }
+    Ok(format!("DELETE {}", chosen.values().map(HashSet::len).sum::<usize>()))
+}
+
 /// Quarantines changes that are older than the tombstones that the table has dropped. Returns how many there are.
 pub(crate) fn set_aside(work: &mut Work, table: ObjectId, too_old: &[Frame]) -> Result<u64> {
     const REASON: &str = "the change is as old as tombstones that tombstone_retention has dropped, so its key may have been deleted since";
@@ -120,8 +178,10 @@ pub(crate) fn set_aside(work: &mut Work, table: ObjectId, too_old: &[Frame]) -> 
             &DataType::Timestamp(TimeUnit::Microsecond, None),
         )?;
         let positions = changes.values(&system::column(system::POSITION))?;
+        let place = |id| def.columns.iter().position(|column| column.id == id);
         rejects.push(&reject_rows(
             &rows,
+            |row| Staging::left_out(changes, row).into_iter().filter_map(place).collect(),
             &ops,
             positions.as_binary(),
             times.as_primitive::<TimestampMicrosecondType>(),

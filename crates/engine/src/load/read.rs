@@ -23,16 +23,19 @@ use crate::{Error, Result};
 pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
     let target = open_target(work, request)?;
     let mut settings = Settings::parse(&request.options, &target, work.zone())?;
-    let inputs = inputs(work, request, &target)?;
     let is_retry = request.sources.iter().any(|source| matches!(source, Source::Quarantine));
+    let records = if is_retry { quarantine::quarantined(work, target.id)? } else { Vec::new() };
+    let (retried, closed): (Vec<_>, Vec<_>) =
+        records.into_iter().map(|(reject, ..)| reject).partition(quarantine::can_retry);
+    let mut inputs = inputs(request)?;
+    inputs.extend((!retried.is_empty()).then_some(Input::Rejected(retried)));
     settings.read.quarantine |= is_retry;
-    let paths: Vec<PathBuf> = inputs
-        .iter()
-        .filter_map(|input| if let Input::File(path) = input { Some(path.clone()) } else { None })
-        .collect();
+    let paths: Vec<PathBuf> = inputs.iter().filter_map(regular_file).collect();
     let all_are_files = paths.len() == inputs.len();
+    request.is_spent = !all_are_files && !is_retry;
 
     let mut stager = Stager::new(work, request, target, settings)?;
+    stager.rejects.push(&closed)?;
     stager.retried = is_retry.then(|| quarantine::last_change(work, stager.target.id));
     if let Some(snapshot) = stager.settings.snapshot.as_ref().filter(|snapshot| snapshot.id.is_some()) {
         let last: LastDump = work
@@ -65,7 +68,18 @@ pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
             "the files hold changes of several tables ({tables}): pick one with source_table"
         )));
     }
+    if let Some(wanted) = request.options.text("source_table").filter(|_| tables.is_empty() && stager.skipped > 0) {
+        stager.notices.push(format!("the log has no change to source_table '{wanted}': check that name"));
+    }
     stager.finish()
+}
+
+/// A path may also name a pipe, which can be read only once.
+fn regular_file(input: &Input) -> Option<PathBuf> {
+    match input {
+        Input::File(path) if path.is_file() => Some(path.clone()),
+        _ => None,
+    }
 }
 
 struct Progress<'a> {
@@ -99,7 +113,7 @@ fn open_target(work: &Work, request: &Request) -> Result<Target> {
     Ok(target)
 }
 
-fn inputs(work: &Work, request: &mut Request, target: &Target) -> Result<Vec<Input>> {
+fn inputs(request: &mut Request) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     for source in &mut request.sources {
         match source {
@@ -109,13 +123,7 @@ fn inputs(work: &Work, request: &mut Request, target: &Target) -> Result<Vec<Inp
                     reader.take().ok_or_else(|| Error::conflict(format!("{name} cannot be read a second time")))?;
                 inputs.push(Input::Stream { name: name.clone(), reader });
             }
-            Source::Quarantine => {
-                let records = quarantine::quarantined(work, target.id)?;
-                inputs.extend(
-                    (!records.is_empty())
-                        .then(|| Input::Rejected(records.into_iter().map(|(reject, ..)| reject).collect())),
-                );
-            }
+            Source::Quarantine => {}
         }
     }
     Ok(inputs)
@@ -129,10 +137,11 @@ fn dump_fingerprint(paths: &[PathBuf]) -> Result<String> {
 
 /// Returns the source tables whose changes it found.
 fn read_input(work: &Work, stager: &mut Stager, input: Input, progress: &Progress) -> Result<Vec<String>> {
-    let (name, path) = match &input {
-        Input::File(path) => (path.display().to_string(), path.is_file().then(|| path.clone())),
-        Input::Stream { name, .. } => (name.clone(), None),
-        Input::Rejected(_) => ("the quarantine".to_owned(), None),
+    let path = regular_file(&input);
+    let name = match &input {
+        Input::File(path) => path.display().to_string(),
+        Input::Stream { name, .. } => name.clone(),
+        Input::Rejected(_) => "the quarantine".to_owned(),
     };
     let mut reader: Reader = evenkeel_formats::read(input, &stager.settings.read, &stager.format_target()?)?;
     stager.adopt_key(reader.declared_key());

@@ -35,6 +35,8 @@ pub(crate) struct Request {
     pub(super) options: Options,
     pub(super) sources: Vec<Source>,
     pub(super) on_progress: Option<OnProgress>,
+    /// Whether an input that can be read only once has been.
+    pub(super) is_spent: bool,
 }
 
 impl Load {
@@ -72,8 +74,9 @@ impl Load {
 
     pub(crate) fn into_request(self) -> Result<Request> {
         let Self { table, key, options, sources, on_progress } = self;
-        let table = sql::parse_name(&table)
-            .map_err(|error| error.without_place().context(format!("the table's name {table}")))?;
+        let table = sql::parse_name(&table).map_err(|error| {
+            error.without_place().context(format!("the table's name {table} may need double quotes"))
+        })?;
         Ok(Request {
             table,
             creates: true,
@@ -82,6 +85,7 @@ impl Load {
             options: Options::from_pairs(options)?,
             sources,
             on_progress,
+            is_spent: false,
         })
     }
 }
@@ -91,7 +95,16 @@ impl Request {
     pub fn copy(table: Name, columns: Vec<String>, path: Option<String>, options: Options) -> Self {
         let source =
             path.map_or_else(|| Source::Stream("<stdin>".into(), Some(Box::new(std::io::stdin()))), Source::Path);
-        Self { table, creates: false, key: Vec::new(), columns, options, sources: vec![source], on_progress: None }
+        Self {
+            table,
+            creates: false,
+            key: Vec::new(),
+            columns,
+            options,
+            sources: vec![source],
+            on_progress: None,
+            is_spent: false,
+        }
     }
 
     pub fn retry(table: Name) -> Self {
@@ -102,6 +115,6 @@ impl Request {
     }
 
     pub fn can_be_read_again(&self) -> bool {
-        !self.sources.iter().any(|source| matches!(source, Source::Stream(..)))
+        !self.is_spent
     }
 }

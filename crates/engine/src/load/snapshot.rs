@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use evenkeel_formats::natural_key;
 use evenkeel_store::{Counts, Duplicates, Frame, Missing, Progress, Replacement, Staged};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,7 @@ pub(super) struct LastDump {
     pub snapshot_id: Option<String>,
     /// A hash of its files; `None` for a stream.
     pub fingerprint: Option<String>,
+    pub rows: u64,
 }
 
 impl Snapshot {
@@ -57,7 +59,7 @@ impl Snapshot {
         let (Some(id), Some(last)) = (&self.id, &last.snapshot_id) else { return Ok(Ordering::Greater) };
         let order = match (id.parse::<i128>(), last.parse::<i128>()) {
             (Ok(id), Ok(last)) => id.cmp(&last),
-            _ => id.cmp(last),
+            _ => natural_key(id).cmp(&natural_key(last)),
         };
         match order {
             Ordering::Less => Err(Error::invalid(format!(
@@ -87,7 +89,7 @@ impl Snapshot {
         let applied = work.txn.replace(target.id, dump.staged, &how)?;
         let (counts, id) = (applied.counts, self.id.as_deref().unwrap_or_default());
         if is_again {
-            if counts.inserted + counts.updated + counts.deleted > 0 {
+            if counts.inserted + counts.updated + counts.deleted > 0 || dump.staged.rows() != last.rows {
                 return Err(Error::invalid(format!(
                     "snapshot_id {id} is loaded already, with other rows: give a corrected dump a higher snapshot_id"
                 )));
@@ -105,8 +107,11 @@ impl Snapshot {
             }
         }
         if self.id.is_some() && !is_again {
-            let details =
-                serde_json::to_value(LastDump { snapshot_id: self.id.clone(), fingerprint: dump.fingerprint })?;
+            let details = serde_json::to_value(LastDump {
+                snapshot_id: self.id.clone(),
+                fingerprint: dump.fingerprint,
+                rows: dump.staged.rows(),
+            })?;
             work.txn.set_progress(target.id, Progress { holds: Vec::new(), details })?;
         }
         Ok(counts)

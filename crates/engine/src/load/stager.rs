@@ -36,14 +36,16 @@ pub(super) struct Stager {
     key: Vec<String>,
     listed: Vec<String>,
     staging: Staging,
-    rejects: Rejects,
+    pub rejects: Rejects,
     source: Option<Source>,
     spared: Vec<Frame>,
-    skipped: u64,
+    pub skipped: u64,
+    has_positions: bool,
 }
 
 impl Stager {
-    pub fn new(work: &Work, request: &Request, target: Target, settings: Settings) -> Result<Self> {
+    pub fn new(work: &Work, request: &Request, mut target: Target, settings: Settings) -> Result<Self> {
+        target.is_replaced = settings.snapshot.is_some();
         let store = &work.db.store;
         let before = work.txn.state().get(target.id).map(|_| target.def.columns.clone());
         let own_key = target.def.columns_of(&target.details.primary_key)?.into_iter().map(|column| column.name);
@@ -64,6 +66,7 @@ impl Stager {
             source: None,
             spared: Vec::new(),
             skipped: 0,
+            has_positions: false,
         })
     }
 
@@ -92,12 +95,23 @@ impl Stager {
             .unwrap_or_else(|| Arc::new(Schema::new(fields.collect::<Vec<_>>())));
         let defaulted =
             columns.iter().filter(|column| column.default.is_some()).map(|column| column.name.clone()).collect();
-        Ok(evenkeel_formats::Target { schema, key: self.key.clone(), defaulted })
+        let details = &self.target.details;
+        let may_widen =
+            |id| details.inferred.contains(id) && !self.target.def.key.contains(id) && !details.sequence.contains(id);
+        let inferred =
+            columns.iter().filter(|column| may_widen(&column.id)).map(|column| column.name.clone()).collect();
+        Ok(evenkeel_formats::Target { schema, key: self.key.clone(), defaulted, inferred })
     }
 
     pub fn push(&mut self, work: &Work, changes: Changes) -> Result<()> {
         self.grow(changes.rows.schema_ref())?;
         self.skipped += changes.skipped;
+        if changes.positions.is_some() && !std::mem::replace(&mut self.has_positions, true) && !self.has_key() {
+            self.notices.push(format!(
+                "{} has no primary key, so an event that the log repeats is loaded twice; --key gives a new table one",
+                self.name
+            ));
+        }
         self.rejects.push(&changes.rejects)?;
         if let Some(keys) = changes.rejected_keys.as_ref().filter(|_| self.settings.snapshot.is_some()) {
             self.spared.push(self.frame(keys)?);
@@ -139,6 +153,9 @@ impl Stager {
                 Some(_) => {}
                 None => def.columns.push(Column::new(id, field.name(), field.data_type().clone())),
             }
+        }
+        if self.before.is_none() {
+            details.inferred = def.columns.iter().map(|column| column.id).collect();
         }
         if self.before.is_none() && !self.key.is_empty() && !def.keyed && !def.columns.is_empty() {
             details.primary_key =

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use evenkeel_store::{Clock, Object, Snapshot, Table, Task, Transaction, Version};
+use arrow::array::{Int64Array, UInt8Array};
+use evenkeel_store::{
+    Change, ChangeKind, Clock, Column, Frame, FrameIter, Object, Snapshot, Table, Task, Transaction, Version, system,
+};
 
 use super::{Layout, Provider};
 use crate::catalog::{self, StreamKind};
@@ -39,10 +42,11 @@ fn existing(txn: &Transaction, version: &sql::Version) -> Result<Version> {
 }
 
 fn not_retained(object: &Object, asked: &str, oldest: Version) -> Error {
-    Error::invalid(format!(
-        "{} cannot be read {asked}: the oldest version available is {oldest}; a longer retention or a tag keeps more from now on",
-        object.name()
-    ))
+    let why = match oldest <= object.created {
+        true => ", at which it was created",
+        false => "; a longer retention or a tag keeps more from now on",
+    };
+    Error::invalid(format!("{} cannot be read {asked}: the oldest version available is {oldest}{why}", object.name()))
 }
 
 /// The version that `read` names, if the table can be read at it.
@@ -81,7 +85,7 @@ impl Reading<'_> {
                 if let Some(oldest) = horizon.source_time.filter(|oldest| time < oldest) {
                     let asked =
                         format!("at source time {} (the oldest is {})", format_time(*time), format_time(oldest));
-                    return Err(not_retained(&object, &asked, horizon.version));
+                    return Err(not_retained(&object, &asked, horizon.version.max(object.created)));
                 }
                 let layout = of_rows(layout(&table));
                 Ok(Provider::history(table, layout, Clock::Source, horizon.version, Some(*time)))
@@ -95,10 +99,14 @@ impl Reading<'_> {
             }
             Read::Incr(options) => {
                 let (kind, from, to) = self.range(&object, options)?;
+                let is_logged = from >= self.txn.store().horizon(&object)?.version;
                 let (layout, table) = (layout(&table).with_hidden(self.hidden, true), table.at(to));
                 Ok(Provider::ordered(table.clone(), layout, move |shown| {
                     let columns = streams::columns_to_read(table.def(), kind, shown, &[]);
-                    table.feed(kind.into(), Task::run(table.changes(from, &columns, false)))
+                    match is_logged {
+                        true => table.feed(kind.into(), Task::run(table.changes(from, &columns, false))),
+                        false => difference(&table, from, &columns),
+                    }
                 }))
             }
             _ => {
@@ -134,12 +142,38 @@ impl Reading<'_> {
         };
         let (from, to) =
             (bound("from_version", "startTimestamp")?, bound("to_version", "endTimestamp")?.unwrap_or(latest));
+        let is_kept = |version: Version| version >= oldest || self.txn.state().pins().contains(&version);
+        let can_compare = kind == StreamKind::MinDelta && from.is_some_and(is_kept) && is_kept(to);
         match from.unwrap_or(oldest.min(to)) {
-            from if from < oldest => Err(not_retained(object, &format!("from version {from}"), oldest)),
+            from if from < oldest && !can_compare => Err(not_retained(object, &format!("from version {from}"), oldest)),
             from if from > to => {
                 Err(Error::invalid(format!("the range starts at version {from}, after its end at version {to}")))
             }
             from => Ok((kind, from, to)),
         }
     }
+}
+
+/// The net changes since a tag, when the steps between are no longer retained. All count as of the table's version.
+fn difference(table: &Table, tagged: Version, columns: &[Column]) -> evenkeel_store::Result<FrameIter> {
+    let as_deleted = |frame: evenkeel_store::Result<Frame>| {
+        let mut frame = frame?;
+        // A row that is in both versions then leaves before it comes back.
+        let ordinals = Int64Array::from_iter_values(frame.ints(system::ORDINAL)?.iter().map(|ordinal| ordinal - 1));
+        frame.set(system::ORDINAL, Arc::new(ordinals));
+        frame.set(system::CHANGE, Arc::new(UInt8Array::from(vec![Change::Delete as u8; frame.len()])));
+        Ok(frame)
+    };
+    let before = Task::run(table.at(tagged).rows_as_changes(columns)?).map(as_deleted);
+    let net = table.feed(ChangeKind::MinDelta, Box::new(before.chain(Task::run(table.rows_as_changes(columns)?))))?;
+    let (version, mut count) = (table.version(), 0);
+    Ok(Box::new(net.map(move |frame| {
+        let frame = frame?;
+        let (first, rows) = (count, frame.len());
+        count += rows as i64;
+        Ok(frame
+            .with(system::VERSION, Arc::new(Int64Array::from(vec![version; rows])))
+            .with(system::ORDINAL, Arc::new(Int64Array::from_iter_values(first..count)))
+            .with(system::COMMITTED_AT, Arc::new(Int64Array::new_null(rows))))
+    })))
 }

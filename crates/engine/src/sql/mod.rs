@@ -6,6 +6,7 @@ mod calendar;
 mod functions;
 mod options;
 mod parser;
+mod physical;
 mod plan;
 mod script;
 mod session;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::execution::{config::SessionConfig, runtime_env::RuntimeEnv};
+use datafusion::functions_aggregate::variance::var_samp_udaf;
 
 use super::{plan::NamedCasts, sum::checked_sum, types::UTC};
 use crate::error::{Error, Result, suggestion};
@@ -17,18 +18,22 @@ pub fn session_state(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usiz
     options.execution.time_zone = Some(time_zone_name(time_zone)?);
     options.sql_parser.parse_float_as_decimal = true;
     options.sql_parser.collect_spans = true;
+    // It compares nullability too, of which a logical plan may know more than the physical one.
+    options.execution.skip_physical_aggregate_schema_check = true;
     // Dealing batches out in turn would shuffle the changes of a stream.
     options.optimizer.enable_round_robin_repartition = false;
     let (mut planners, mut aggregates) =
         (SessionStateDefaults::default_expr_planners(), SessionStateDefaults::default_aggregate_functions());
     planners.insert(0, Arc::new(NamedCasts));
-    aggregates.retain(|function| function.name() != "sum");
+    aggregates.retain(|function| !["sum", "var"].contains(&function.name()));
     aggregates.push(Arc::new(checked_sum()));
+    aggregates.push(Arc::new(var_samp_udaf().as_ref().clone().with_aliases(["variance"])));
     Ok(SessionStateBuilder::new()
         .with_session_id(String::new())
         .with_config(config)
         .with_runtime_env(runtime)
         .with_optimizer_rules(evenkeel_incremental::optimiser_rules())
+        .with_physical_optimizer_rules(super::physical::rules())
         .with_expr_planners(planners)
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())

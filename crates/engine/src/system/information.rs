@@ -57,6 +57,35 @@ pub(super) fn views(work: &Work, _: &str) -> Result<RecordBatch> {
         .batch()
 }
 
+/// Each column of each primary key, with its place in the key from 1.
+fn key_columns(work: &Work) -> Result<Vec<(Arc<Object>, Column, i64)>> {
+    let mut columns = Vec::new();
+    for table in of_kinds(work, &[ObjectKind::Table]) {
+        let key = table.table()?.columns_of(&catalog::table_details(&table)?.primary_key)?;
+        columns.extend(key.into_iter().zip(1..).map(|(column, place)| (table.clone(), column, place)));
+    }
+    Ok(columns)
+}
+
+fn constraints(columns: &[(Arc<Object>, Column, i64)]) -> Report<'_, (Arc<Object>, Column, i64)> {
+    named(columns, |(table, ..)| table)
+        .text("constraint_schema", |(table, ..)| Some(table.name().schema.clone()))
+        .text("constraint_name", |(table, ..)| Some(format!("{}_pkey", table.name().name)))
+}
+
+pub(super) fn table_constraints(work: &Work, _: &str) -> Result<RecordBatch> {
+    let mut keys = key_columns(work)?;
+    keys.retain(|(.., place)| *place == 1);
+    constraints(&keys).text("constraint_type", |_| Some("PRIMARY KEY".into())).batch()
+}
+
+pub(super) fn key_column_usage(work: &Work, _: &str) -> Result<RecordBatch> {
+    constraints(&key_columns(work)?)
+        .text("column_name", |(_, column, _)| Some(column.name.clone()))
+        .integer("ordinal_position", |(.., place)| Some(*place))
+        .batch()
+}
+
 fn columns_of_schema(schema: &arrow::datatypes::Schema) -> Vec<Column> {
     let column = |field: &Arc<arrow::datatypes::Field>| {
         Column::new(0, field.name(), column_type(field.data_type()).unwrap_or(field.data_type().clone()))

@@ -19,7 +19,7 @@ use crate::{Error, Result, Rows};
 
 type Source = fn(&Work, &str) -> Result<arrow::array::RecordBatch>;
 
-const TABLES: [(&str, &str, Source); 11] = [
+const TABLES: [(&str, &str, Source); 13] = [
     (SYSTEM, "commits", tables::commits),
     (SYSTEM, "tables", tables::tables),
     (SYSTEM, "files", tables::files),
@@ -31,6 +31,8 @@ const TABLES: [(&str, &str, Source); 11] = [
     (INFORMATION_SCHEMA, "tables", information::tables),
     (INFORMATION_SCHEMA, "columns", information::columns),
     (INFORMATION_SCHEMA, "views", information::views),
+    (INFORMATION_SCHEMA, "table_constraints", information::table_constraints),
+    (INFORMATION_SCHEMA, "key_column_usage", information::key_column_usage),
 ];
 
 /// `None` if `name` is not in one of the system's schemas.

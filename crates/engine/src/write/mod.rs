@@ -4,7 +4,7 @@ mod target;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::{Int8Type, UInt64Type};
-use evenkeel_store::{Counts, Frame, Op, Order, Replacement, Staging};
+use evenkeel_store::{Counts, Frame, Name, Op, Order, Staging};
 
 pub(crate) use self::target::{Target, with_op};
 use crate::query::Resolver;
@@ -13,8 +13,12 @@ use crate::work::Work;
 use crate::{Error, Result, catalog, load};
 
 pub(crate) fn run(work: &mut Work, write: &Write) -> Result<String> {
+    if write.verb() == "DELETE" && catalog::qualify(&write.table) == Name::new(catalog::SYSTEM, "quarantine") {
+        return load::discard(work, write);
+    }
     let id = catalog::find(work.txn.state(), &write.table)?.id;
     let mut target = Target::open(work, id)?;
+    target.is_replaced = write.overwrites();
     let resolver = Resolver::new(work);
     let mut rows = Collected { staging: work.db.store.staging(), addresses: Vec::new(), updated: Vec::new(), count: 0 };
     let op = if write.skips_conflicts() && target.def.keyed { Op::INSERT_IF_ABSENT } else { Op::UPSERT };
@@ -65,6 +69,9 @@ impl Collected {
     fn change(&mut self, target: &mut Target, batch: &RecordBatch) -> Result<()> {
         let actions = batch.column(0).as_primitive::<Int8Type>();
         let width = target.details.primary_key.len().max(1);
+        // The rows come in no order, so only a sequence can decide between two with one new key.
+        let insert =
+            if target.def.keyed && target.details.sequence.is_empty() { Op::UPSERT.once() } else { Op::UPSERT };
         for action in [Action::Delete, Action::Update, Action::Insert] {
             let rows = arrow::compute::filter_record_batch(
                 batch,
@@ -73,7 +80,7 @@ impl Collected {
             let (identity, values) = rows.columns()[1..].split_at(width);
             match action {
                 _ if rows.num_rows() == 0 => continue,
-                Action::Insert => self.insert(target, |target| target.assign(values, rows.num_rows()), Op::UPSERT)?,
+                Action::Insert => self.insert(target, |target| target.assign(values, rows.num_rows()), insert)?,
                 Action::Update => self.update(target, identity, target.assign(values, rows.num_rows())?)?,
                 Action::Delete if target.def.keyed => {
                     target.stage(&mut self.staging, with_op(target.key_of(identity)?, Op::DELETE.as_edit()))?
@@ -104,9 +111,7 @@ impl Collected {
     fn apply(mut self, work: &mut Work, target: &Target, overwrite: bool) -> Result<Counts> {
         let staged = self.staging.finish()?;
         if overwrite {
-            work.txn.forget_positions(target.id)?;
-            load::forget_loads(work, target.id)?;
-            return Ok(work.txn.replace(target.id, &staged, &Replacement::default())?.counts);
+            return target.overwrite(work, &staged, &Default::default());
         }
         self.updated.sort_unstable();
         if self.updated.windows(2).any(|pair| pair[0] == pair[1]) {

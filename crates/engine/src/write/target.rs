@@ -5,13 +5,15 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, UInt8Array};
 use arrow::datatypes::{DataType, Int64Type};
 use evenkeel_formats::convert;
-use evenkeel_store::{Column, Frame, ObjectId, Op, Staging, TableDef, sequence_positions, system};
+use evenkeel_store::{
+    Column, Counts, Frame, ObjectId, Op, Replacement, Staged, Staging, TableDef, sequence_positions, system,
+};
 
 use crate::catalog::{self, DAY_MICROS, TableDetails};
 use crate::query::as_type;
 use crate::sql::{self, ColumnDefinition, LiteralKind, Literals};
 use crate::work::Work;
-use crate::{Error, Result};
+use crate::{Error, Result, load};
 
 pub(crate) struct Target {
     pub id: ObjectId,
@@ -21,6 +23,8 @@ pub(crate) struct Target {
     now: i64,
     /// How many rows were for partitions that have expired.
     pub expired: u64,
+    /// Whether the rows are compared with the table as a whole, and so cannot include deletes.
+    pub is_replaced: bool,
 }
 
 impl Target {
@@ -31,7 +35,15 @@ impl Target {
     }
 
     pub fn new(work: &Work, id: ObjectId, def: TableDef, details: TableDetails) -> Self {
-        Self { id, def, details, zone: work.zone().to_owned(), now: work.db.store.now(), expired: 0 }
+        Self {
+            id,
+            def,
+            details,
+            zone: work.zone().to_owned(),
+            now: work.db.store.now(),
+            expired: 0,
+            is_replaced: false,
+        }
     }
 
     pub fn for_planner(&self) -> sql::Target {
@@ -140,7 +152,10 @@ impl Target {
             let mut ops: Vec<u8> = (0..rows.len()).map(rows.codes(system::OP)).collect();
             expired.iter_mut().zip(&ops).for_each(|(expired, &op)| *expired &= !Op(op).is(Op::DELETE));
             self.expired += expired.iter().filter(|&&expired| expired).count() as u64;
-            if self.def.keyed && self.expiry().is_some_and(|(column, _)| !self.def.key.contains(&column.id)) {
+            if self.def.keyed
+                && !self.is_replaced
+                && self.expiry().is_some_and(|(column, _)| !self.def.key.contains(&column.id))
+            {
                 let moving =
                     ops.iter_mut().zip(&mut expired).filter(|(op, expired)| **expired && Op(**op).is(Op::UPSERT));
                 moving.for_each(|(op, expired)| (*op, *expired) = (*op | Op::DELETE.0, false));
@@ -149,6 +164,19 @@ impl Target {
             rows = rows.filter_by(|row| !expired[row])?;
         }
         Ok(staging.push(&self.def, rows)?)
+    }
+
+    /// Makes `staged` all of the table, and forgets the positions and files that came before.
+    pub fn overwrite(&self, work: &mut Work, staged: &Staged, how: &Replacement) -> Result<Counts> {
+        let had_rows = work.txn.read(self.id)?.row_count() > 0;
+        work.txn.forget_positions(self.id)?;
+        load::forget_loads(work, self.id, 0)?;
+        let counts = work.txn.replace(self.id, staged, how)?.counts;
+        // A row that stayed as it was is still in the old epoch, where any sequence would outrank it.
+        if had_rows && !self.details.sequence.is_empty() {
+            work.txn.apply(self.id, staged)?;
+        }
+        Ok(counts)
     }
 
     pub fn expiry_notice(&self) -> Option<String> {

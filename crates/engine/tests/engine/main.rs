@@ -2,5 +2,7 @@
 
 mod docs;
 mod front;
+mod model;
 mod sandbox;
 mod slt;
+mod views;

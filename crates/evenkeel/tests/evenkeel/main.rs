@@ -152,3 +152,40 @@ fn the_demo_matches_the_source() {
     let done = Folder::new().run(&["demo"]);
     assert!(done.status == 0 && done.out.contains("All 13 rows match the source"), "{}{}", done.out, done.err);
 }
+
+#[test]
+fn copy_reads_standard_input_unless_the_script_is_there() {
+    let folder = Folder::new();
+    folder.csv("db", "CREATE TABLE t (k INT)");
+    assert_eq!(folder.feed(&["sql", "db", "-c", "COPY t FROM STDIN"], b"k\n1\n").status, 0);
+    let done = folder.feed(&["sql", "db"], b"COPY t FROM STDIN;\nk\n2\n");
+    assert!(done.status == 1 && done.err.contains("give the COPY with -c"), "{}", done.err);
+    assert_eq!(folder.csv("db", "SELECT k FROM t"), "k\n1\n");
+}
+
+/// A limit on the size of files stands in for the disk, whose writes fail in the same way.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_leaves_the_database_as_it_was() {
+    let folder = Folder::new();
+    folder.csv("db", "CREATE TABLE t (k BIGINT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (0, 'before')");
+    folder.csv("db", "COPY (SELECT value AS k, md5(value::text) AS v FROM generate_series(1, 40000)) TO 'big.csv'");
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 512; exec \"$0\" load db t big.csv", env!("CARGO_BIN_EXE_evenkeel")]);
+    let done = finish(limited.current_dir(folder.0.path()).stderr(Stdio::piped()).spawn().unwrap());
+    assert!(done.status == 1 && done.err.contains("too large"), "{}", done.err);
+    assert_eq!(folder.csv("db", "SELECT *, current_version() AS version FROM t"), "k,v,version\n0,before,2\n");
+    assert_eq!(folder.run(&["verify", "db"]).status, 0);
+    assert_eq!(folder.run(&["load", "db", "t", "big.csv"]).status, 0);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_path_that_names_a_pipe_is_read_once() {
+    let folder = Folder::new();
+    folder.write("more.csv", "k\n2\n");
+    let dump = "load db t /dev/stdin more.csv --key k -o mode=snapshot -o missing=delete -o snapshot_id=1";
+    let done = folder.feed(&dump.split(' ').collect::<Vec<_>>(), b"k\n1\n");
+    assert_eq!(done.status, 0, "{}", done.err);
+    assert_eq!(folder.csv("db", "SELECT k FROM t ORDER BY k"), "k\n1\n2\n");
+}

@@ -50,7 +50,7 @@ pub(crate) struct Builder<'a> {
 impl Builder<'_> {
     pub(crate) fn build(&mut self, cells: &[Cell], to: &DataType) -> Result<ArrayRef> {
         let Rules { mode, zone, date_format, .. } = self.rules;
-        let day_first = self.style.day_first;
+        let (day_first, rounds) = (self.style.day_first, mode != Mode::Log && !self.style.unrounded);
         let moment = |text: &str| Moment::parse(text, date_format, day_first);
         Ok(match to {
             DataType::Utf8 => self.text(cells),
@@ -75,11 +75,11 @@ impl Builder<'_> {
             DataType::Float32 => self.numbers::<Float32Type>(cells, to, parse_float),
             DataType::Float64 => self.numbers::<Float64Type>(cells, to, parse_float),
             &DataType::Decimal128(precision, scale) => {
-                let parse = decimal_parser(precision, scale, mode != Mode::Log);
+                let parse = decimal_parser(precision, scale, rounds);
                 self.numbers::<Decimal128Type>(cells, to, |text| parse(text).map(i256::as_i128))
             }
             &DataType::Decimal256(precision, scale) => {
-                self.numbers::<Decimal256Type>(cells, to, decimal_parser(precision, scale, mode != Mode::Log))
+                self.numbers::<Decimal256Type>(cells, to, decimal_parser(precision, scale, rounds))
             }
             DataType::Date32 => {
                 self.primitives::<Date32Type>(cells, to, |text, _| moment(text)?.date(zone, mode == Mode::Assign))

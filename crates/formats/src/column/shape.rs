@@ -280,10 +280,10 @@ impl Shape {
     }
 
     /// The type that an existing column needs for the source's schema and its numbers.
-    pub(crate) fn widen(&self, current: &DataType, style: &Style) -> DataType {
+    pub(crate) fn widen(&self, current: &DataType, style: &Style, inferred: bool) -> DataType {
         let current = self.declared.as_ref().and_then(|declared| widened(current, declared)).unwrap_or(current.clone());
         let extent = self.extent(style);
-        let whole = extent.scale == 0 || !self.exact;
+        let whole = extent.scale == 0 || !(self.exact || inferred);
         let needed = match digits(&current) {
             Some(_) if current.is_integer() && whole && extent.fits(&current) => None,
             Some(_) if current.is_integer() && whole => {

@@ -21,6 +21,8 @@ pub(crate) struct Style {
     pub unit: Option<Unit>,
     pub unit_given: bool,
     pub base64_decimals: Option<bool>,
+    /// A decimal with more digits than the column holds does not fit, where a file of rows would have it rounded.
+    pub unrounded: bool,
 }
 
 impl Style {
@@ -28,6 +30,7 @@ impl Style {
     pub(crate) fn under(self, options: &ReadOptions, column: &str) -> Self {
         let unit = options.time_unit(column);
         Self {
+            unrounded: self.unrounded,
             mark: options.decimal_separator.unwrap_or(self.mark),
             day_first: options.date_format.as_ref().map(|format| format.day_first).or(self.day_first),
             unit: unit.or(self.unit),
@@ -67,6 +70,7 @@ impl Style {
 
     pub(crate) fn from_json(json: &Value) -> Self {
         Self {
+            unrounded: false,
             mark: match json["mark"].as_str() {
                 None => Mark::Plain,
                 Some(".") => Mark::Point,
@@ -177,6 +181,7 @@ impl Clues {
     /// The column's own clues come first, then those of the file's other columns, then the delimiter.
     pub(crate) fn style(&self, file: &Self, delimiter: Option<u8>) -> Style {
         Style {
+            unrounded: false,
             mark: self.mark(file, delimiter),
             day_first: self.order().or(file.order()),
             unit: self.unit,

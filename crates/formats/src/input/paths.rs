@@ -65,10 +65,10 @@ fn is_hidden(path: &Path) -> bool {
         || matches!(&*name, "Thumbs.db" | "desktop.ini")
 }
 
-/// The path with each run of digits led by its length, so that bytewise order compares the runs as numbers.
-fn natural_key(path: &Path) -> Vec<u8> {
+/// The name with each run of digits led by its length, so that bytewise order compares the runs as numbers.
+pub fn natural_key(name: impl AsRef<std::ffi::OsStr>) -> Vec<u8> {
     let mut key = Vec::new();
-    for run in path.as_os_str().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+    for run in name.as_ref().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
         let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
         if run[0].is_ascii_digit() {
             key.extend([b'0', (run.len() - zeros).min(255) as u8]);

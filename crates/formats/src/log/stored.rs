@@ -1,4 +1,5 @@
 //! The record of a change that was read well and set aside afterwards: `{"op", "position", "source_time", "row"}`.
+//! With `"partial": true`, the columns that the row lacks are unchanged.
 
 use std::fmt::Write;
 
@@ -10,7 +11,7 @@ use crate::read::Stamp;
 use crate::value::calendar::write_timestamp;
 use crate::value::{Unit, Zone};
 
-pub(crate) fn write_stored(op: Op, position: Option<&[u8]>, time: Option<i64>, row: &str) -> String {
+pub(crate) fn write_stored(op: Op, position: Option<&[u8]>, time: Option<i64>, row: &str, is_partial: bool) -> String {
     let op = match op {
         Op::Insert => "insert",
         Op::Update => "update",
@@ -25,6 +26,7 @@ pub(crate) fn write_stored(op: Op, position: Option<&[u8]>, time: Option<i64>, r
         write_timestamp(time, Unit::Micros, Some(Zone::default()), &mut record);
         record.push_str("\",");
     }
+    record.extend(is_partial.then_some("\"partial\":true,"));
     format!("{record}\"row\":{row}}}")
 }
 
@@ -44,6 +46,10 @@ impl<'a> Parser<'a> {
         let name =
             source.and_then(|source| source.name.as_deref()).map_or(Cell::ABSENT, |name| Cell::new(Kind::Text, name));
         collect(record.get("row"), &mut self.new);
-        self.draft.change(op, &self.new, &[], Stamp { family, name, position: &position, time })
+        let stamp = Stamp { family, name, position: &position, time };
+        match record.cell("partial").word() {
+            "true" => self.draft.partial_update(&self.new, stamp),
+            _ => self.draft.change(op, &self.new, &[], stamp),
+        }
     }
 }

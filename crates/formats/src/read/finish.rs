@@ -11,7 +11,7 @@ use super::draft::{Cells, Cut, Draft};
 use super::plan::{Column, Plan};
 use super::{Job, reject};
 use crate::changes::{Changes, Op, Truncate};
-use crate::column::{Builder, Cell, Failure, Kind, Wire, widened};
+use crate::column::{Builder, Cell, Failure, Kind, Style, Wire, widened};
 use crate::error::{Error, Result};
 use crate::options::OnNewColumn;
 
@@ -86,8 +86,8 @@ fn build(draft: &mut Draft, planned: usize, column: &Column, job: &Job) -> Resul
     let is_unchanged = |cell: &Cell| cell.kind == Kind::Unchanged;
     let may_leave_out = !draft.partial_rows.is_empty() || draft.declarations[0].wire == Wire::Connect;
     let unchanged = (may_leave_out && cells.iter().any(is_unchanged)).then(|| cells.iter().map(is_unchanged).collect());
-    let mut builder =
-        Builder { rules: job.rules(), style: column.style, declarations: &draft.declarations, failures: Vec::new() };
+    let style = Style { unrounded: column.inferred, ..column.style };
+    let mut builder = Builder { rules: job.rules(), style, declarations: &draft.declarations, failures: Vec::new() };
     let array = builder.build(&cells, &column.data_type)?;
     let field = Field::new(&column.name, column.data_type.clone(), true);
     Ok(Some((Built { planned, field, array, unchanged }, builder.failures)))

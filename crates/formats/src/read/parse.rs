@@ -89,7 +89,13 @@ fn header_slots<'a>(header: &'a Header, job: &Job, draft: &mut Draft<'a>) -> Res
     for (index, name) in header.names.iter().enumerate() {
         let slot = draft.column(Cell::new(Kind::Text, name)).map_err(|cause| Error::in_file(&job.name, cause))?;
         if slots.contains(&slot) {
-            return Err(Error::in_file(&job.name, format!("the header has the column \"{}\" twice", fold(name))));
+            return Err(Error::in_file(
+                &job.name,
+                format!(
+                    "the CSV header has the column \"{}\" twice; rename one, or set header, skip_rows or format",
+                    fold(name)
+                ),
+            ));
         }
         draft.columns[slot].present |= !header.nameless.contains(&index);
         slots.push(slot);

@@ -20,6 +20,7 @@ pub(super) struct Column {
     pub key: bool,
     pub required: bool,
     pub defaulted: bool,
+    pub inferred: bool,
     /// The table does not have it yet.
     pub new: bool,
 }
@@ -55,6 +56,7 @@ impl Plan {
                 key,
                 required: key || !field.is_nullable(),
                 defaulted: target.defaulted.contains(name),
+                inferred: target.inferred.contains(name),
                 new: false,
             });
         }
@@ -75,7 +77,16 @@ impl Plan {
     pub(super) fn add(&mut self, name: &str, data_type: DataType, style: Style) {
         let key = self.new_key(name).cloned();
         let (is_key, name) = (key.is_some(), key.unwrap_or_else(|| name.trim().to_owned()));
-        self.push(Column { name, data_type, style, key: is_key, required: is_key, defaulted: false, new: true });
+        self.push(Column {
+            name,
+            data_type,
+            style,
+            key: is_key,
+            required: is_key,
+            defaulted: false,
+            inferred: false,
+            new: true,
+        });
     }
 
     pub(super) fn find(&self, name: &str) -> Option<usize> {

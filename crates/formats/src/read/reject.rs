@@ -71,8 +71,10 @@ fn stored_source(source: Option<&Source>) -> Value {
 }
 
 /// Rejects for changes that were read well but cannot be applied; [`crate::Input::Rejected`] restores them.
+/// `left_out` gives the columns that a row takes from the change before it.
 pub fn reject_rows(
     rows: &RecordBatch,
+    left_out: impl Fn(usize) -> Vec<usize>,
     ops: &[Op],
     positions: &BinaryArray,
     source_times: &TimestampMicrosecondArray,
@@ -85,9 +87,10 @@ pub fn reject_rows(
     let context = json!({"format": Format::Changes.name(), "stored": stored_source(source)}).to_string();
     let objects = JsonObjects::new(rows.schema_ref().fields(), rows.columns());
     let reject = |(row, ((op, position), time)): (usize, ((&Op, _), _))| {
-        let mut object = String::new();
-        objects.write(row, &mut object)?;
-        let record = write_stored(*op, position, time, &object);
+        let (mut object, mut left_out) = (String::new(), left_out(row));
+        left_out.sort_unstable();
+        objects.write_without(row, &left_out, &mut object)?;
+        let record = write_stored(*op, position, time, &object, !left_out.is_empty());
         Ok(Reject { file: String::new(), line: 0, reason: reason.to_owned(), record, context: context.clone() })
     };
     ops.iter().zip(positions).zip(source_times).enumerate().map(reject).collect()

@@ -80,8 +80,8 @@ impl Survey {
             let style = job.style(&name, shape.clues.style(&file, job.delimiter()));
             if let Some(column) = planned.map(|planned| &mut plan.columns[planned]) {
                 column.style = style;
-                if job.format.is_change_log() {
-                    column.data_type = shape.widen(&column.data_type, &style);
+                if job.format.is_change_log() || column.inferred {
+                    column.data_type = shape.widen(&column.data_type, &style, column.inferred);
                 }
             } else if present && (plan.creating || job.options.on_new_column == OnNewColumn::Add) {
                 // A column with nothing but NULL can wait for its type, unless the table cannot.

@@ -84,7 +84,13 @@ impl<'a> JsonObjects<'a> {
     }
 
     pub(crate) fn write(&self, row: usize, out: &mut String) -> Result<()> {
-        joined(0..self.0.len(), ['{', '}'], out, |member, out| {
+        self.write_without(row, &[], out)
+    }
+
+    /// `omitted` ascends.
+    pub(crate) fn write_without(&self, row: usize, omitted: &[usize], out: &mut String) -> Result<()> {
+        joined(0..self.0.len() - omitted.len(), ['{', '}'], out, |at, out| {
+            let member = omitted.iter().fold(at, |member, &gap| member + usize::from(gap <= member));
             out.push_str(&self.0[member].0);
             self.0[member].1.write_json(row, out)
         })

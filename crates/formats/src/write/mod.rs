@@ -106,6 +106,10 @@ impl<W: Write> Writer<W> {
         Self::to_stream(out, schema, None)
     }
 
+    pub fn is_csv(&self) -> bool {
+        matches!(self.output, Output::Text { csv: Some(_), .. })
+    }
+
     fn to_stream(out: W, schema: SchemaRef, csv: Option<WriteOptions>) -> Self {
         Self { name: "the output".into(), output: Output::text(Sink::Plain(out), &schema, csv), schema, staged: None }
     }

@@ -52,7 +52,9 @@ fn rows_that_the_engine_sets_aside_come_back_exactly() {
         Source { family: "postgresql".into(), name: Some("a\"b".into()) },
     );
     let again =
-        retry(reject_rows(&rows, &ops, &positions, &times, Some(&source), "late").unwrap(), &target).batches.remove(0);
+        retry(reject_rows(&rows, |_| vec![], &ops, &positions, &times, Some(&source), "late").unwrap(), &target)
+            .batches
+            .remove(0);
     assert_eq!(lines(&again.rows), lines(&rows));
     assert_eq!(
         (again.ops, again.positions, again.source_times, again.source),

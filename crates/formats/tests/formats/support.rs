@@ -36,7 +36,12 @@ pub fn table(columns: &str) -> Target {
     let with = |mark| columns.iter().filter(|words| words.contains(&mark)).map(|words| words[0].to_owned()).collect();
     let fields: Vec<_> =
         columns.iter().map(|words| Field::new(words[0], data_type(words[1]), words.len() == 2)).collect();
-    Target { schema: Arc::new(Schema::new(fields)), key: with("key"), defaulted: with("defaulted") }
+    Target {
+        schema: Arc::new(Schema::new(fields)),
+        key: with("key"),
+        defaulted: with("defaulted"),
+        inferred: with("inferred"),
+    }
 }
 
 pub fn new_table(key: &[&str]) -> Target {
@@ -44,6 +49,7 @@ pub fn new_table(key: &[&str]) -> Target {
         schema: Arc::new(Schema::empty()),
         key: key.iter().map(|name| name.to_string()).collect(),
         defaulted: vec![],
+        inferred: vec![],
     }
 }
 

@@ -60,20 +60,23 @@ impl Table {
             rows.clear();
             rows.extend(group[0]..group[1]);
             rows.sort_by_key(|&row| (versions[row as usize], ordinals[row as usize]));
-            let (first, last) = (rows[0], rows[rows.len() - 1]);
             if !self.def.keyed {
                 let side = |adding: bool| rows.iter().copied().filter(move |&row| adds(row) == adding);
                 net.extend(side(true).skip(side(false).count()).map(|row| (row, row, Change::Append)));
                 net.extend(side(false).skip(side(true).count()).map(|row| (row, row, Change::Delete)));
                 continue;
             }
-            match (adds(first), adds(last)) {
-                (true, true) => net.push((last, last, Change::Append)),
-                (false, false) => net.push((first, last, Change::Delete)),
-                (false, true) if values.cmp(first as usize, last as usize).is_ne() => {
-                    net.extend([(first, last, Change::UpdateBefore), (last, last, Change::UpdateAfter)]);
+            // Two removals in a row mean that the caller left out a move, and so holds the key twice.
+            for chain in rows.chunk_by(|&a, &b| adds(a) || adds(b)) {
+                let (first, last) = (chain[0], chain[chain.len() - 1]);
+                match (adds(first), adds(last)) {
+                    (true, true) => net.push((last, last, Change::Append)),
+                    (false, false) => net.push((first, last, Change::Delete)),
+                    (false, true) if values.cmp(first as usize, last as usize).is_ne() => {
+                        net.extend([(first, last, Change::UpdateBefore), (last, last, Change::UpdateAfter)]);
+                    }
+                    _ => {}
                 }
-                _ => {}
             }
         }
         let mut frame = chunk.take(net.iter().map(|(row, ..)| *row).collect())?;

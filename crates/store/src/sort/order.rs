@@ -46,6 +46,9 @@ impl Integers {
 /// The lowest and highest value.
 pub(crate) fn bounds<T: Copy + Ord + Into<i64>>(values: &[T]) -> Option<(i64, i64)> {
     let first = *values.first()?;
+    if values[1..] == values[..values.len() - 1] {
+        return Some((first.into(), first.into()));
+    }
     let (low, high) = values.iter().fold((first, first), |(low, high), &value| (low.min(value), high.max(value)));
     Some((low.into(), high.into()))
 }

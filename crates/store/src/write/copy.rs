@@ -30,6 +30,7 @@ impl Transaction {
     /// Fills the new table `id`, which has the definition of `source`, with references to the source's segments.
     pub fn clone_from(&mut self, id: ObjectId, source: &Table) -> Result<()> {
         let (version, committed_at) = (self.state().version, self.state().committed_at);
+        let left_behind = self.store().expired_at(&source.object, source.version)?;
         let (object, edit) = self.edit(id)?;
         for class in [Class::Rows, Class::Tombstones] {
             for (index, absent) in current_records(source, class)? {
@@ -45,7 +46,10 @@ impl Transaction {
                 object.parts.push(part);
             }
         }
-        Arc::make_mut(&mut object.expired).tombstones.clone_from(&source.object.expired.tombstones);
+        let expired = Arc::make_mut(&mut object.expired);
+        expired.tombstones.clone_from(&source.object.expired.tombstones);
+        // The clone has none of the source's history, so it cannot answer for the source times that need it.
+        (expired.source_time, expired.lost_history) = (left_behind.source_time, left_behind.lost_history);
         (object.written, edit.entry.added) = (version, object.row_count() as i64);
         Ok(())
     }

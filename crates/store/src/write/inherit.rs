@@ -63,6 +63,11 @@ pub(super) fn unresolved(rows: usize, columns: &[(ColumnId, BooleanBuffer)]) -> 
     Arc::new((0..rows).map(left_out).collect::<BinaryArray>())
 }
 
+/// The columns that a value of `INHERITED` names.
+pub(super) fn columns_in(inherited: &[u8]) -> Vec<ColumnId> {
+    decode(inherited).into_iter().flatten().map(|(column, _)| column).collect()
+}
+
 /// Concatenates `frames` of records, and gives each inherited value the best origin among them. Also tells which
 /// records that improved.
 pub(crate) fn resolve(table: &TableDef, frames: &[Frame]) -> Result<(Frame, Vec<bool>)> {

@@ -119,6 +119,11 @@ impl Staging {
         frame.set(INHERITED, super::inherit::unresolved(frame.len(), columns));
     }
 
+    /// The columns that one of `frame`'s changes leaves out.
+    pub fn left_out(frame: &Frame, row: usize) -> Vec<crate::ColumnId> {
+        super::inherit::columns_in(frame.bytes(INHERITED)(row))
+    }
+
     /// The source emptied the table after the rows pushed so far.
     pub fn truncate(&mut self, position: Option<Vec<u8>>, source_time: Option<i64>) {
         self.notes.truncates.push((self.notes.rows, position.unwrap_or_default(), source_time));

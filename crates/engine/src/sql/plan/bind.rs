@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, TableFactor, Visi
 
 use super::names::{Headings, Spellings};
 use super::provider::{Provider, resolved_index};
-use super::{Planner, Read, Reference, Relation, clauses, using, wildcards};
+use super::{Planner, Read, Reference, Relation, clauses, precedence, rows, using, wildcards};
 use crate::error::{Error, Result};
 use crate::sql::parser::{fold, parse_query, place_of, split_name};
 use crate::sql::{MARK, Mentions, Name, Qualifier};
@@ -24,6 +24,12 @@ pub(super) struct Bound {
     pub name: Name,
     pub hidden: Vec<String>,
     plan: Arc<LogicalPlan>,
+}
+
+impl Bound {
+    pub fn columns(&self) -> Vec<String> {
+        self.plan.schema().fields().iter().map(|field| field.name().clone()).collect()
+    }
 }
 
 pub struct Binder<'a> {
@@ -138,6 +144,7 @@ impl<'a> Binder<'a> {
 
     fn bind_factor(&mut self, factor: &mut TableFactor) -> Result<()> {
         clauses::check_factor(factor)?;
+        clauses::respell_lateral_unnest(factor);
         self.tables_seen += 1;
         if self.tables_seen > MAX_TABLES {
             return Err(Error::limit(format!("the statement reads more than {MAX_TABLES} tables; split it")));
@@ -236,6 +243,10 @@ impl VisitorMut for Binder<'_> {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        flow(select.selection.iter_mut().try_for_each(rows::respell_terms))
+    }
+
     fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
         flow(clauses::check_select(select))?;
         flow(using::merge_columns(select, &self.bound))?;
@@ -246,7 +257,12 @@ impl VisitorMut for Binder<'_> {
         flow(self.bind_factor(factor))
     }
 
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        flow(rows::respell(expr))
+    }
+
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        precedence::regroup(expr);
         flow(clauses::prepare_expression(expr))
     }
 

@@ -70,6 +70,21 @@ pub fn check_factor(factor: &TableFactor) -> Result<()> {
     }
 }
 
+/// `unnest` is lateral anyway, and DataFusion knows it only without the word.
+pub fn respell_lateral_unnest(factor: &mut TableFactor) {
+    let TableFactor::Function { name, args, alias, .. } = factor else { return };
+    let list = |arg: &ast::FunctionArg| match arg {
+        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(list)) => Some(list.clone()),
+        _ => None,
+    };
+    if name.to_string().eq_ignore_ascii_case("unnest")
+        && let Some(array_exprs) = args.iter().map(list).collect()
+    {
+        let (alias, with_offset, with_ordinality) = (alias.take(), false, false);
+        *factor = TableFactor::UNNEST { alias, array_exprs, with_offset, with_offset_alias: None, with_ordinality };
+    }
+}
+
 pub fn prepare_expression(expr: &mut Expr) -> Result<()> {
     match expr {
         Expr::Value(ast::ValueWithSpan { value, span }) => match value {

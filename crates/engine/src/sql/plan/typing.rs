@@ -30,7 +30,8 @@ const DIVIDEND_SCALE: i8 = 8;
 pub fn settle(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let zone = time_zone(state);
     let plan = plan.transform_up_with_subqueries(|node| Ok(Transformed::yes(settle_node(node, zone)?)))?.data;
-    state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
+    // Not `execute_and_check`, which refuses many subqueries that are turned into joins before they run.
+    state.analyzer().rules.iter().try_fold(plan, |plan, rule| rule.analyze(plan, state.config_options()))
 }
 
 pub fn settle_constant(expr: Expr, state: &SessionState) -> Result<Expr> {

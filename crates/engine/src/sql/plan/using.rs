@@ -51,6 +51,7 @@ fn unsupported() -> Error {
 
 pub(super) fn merge_columns(select: &mut ast::Select, bound: &[Bound]) -> Result<()> {
     if !select.from.iter().any(is_affected) {
+        qualify_filter(select, bound);
         return Ok(());
     }
     let mut merged = Merged::default();
@@ -66,6 +67,30 @@ pub(super) fn merge_columns(select: &mut ast::Select, bound: &[Bound]) -> Result
     select.projection = items.into_iter().map(|item| merged.items(item)).collect::<Result<Vec<_>>>()?.concat();
     let ControlFlow::Continue(()) = select.visit(&mut merged);
     Ok(())
+}
+
+/// In `WHERE`, DataFusion finds a column of an inner or left join's `USING` ambiguous.
+fn qualify_filter(select: &mut ast::Select, bound: &[Bound]) {
+    let mut merged = Merged::default();
+    for (position, table) in select.from.iter_mut().enumerate() {
+        for (at, join) in table.joins.iter_mut().enumerate() {
+            let is_inner = matches!(join.join_operator, Op::Join(_) | Op::Inner(_));
+            let Some(JoinConstraint::Using(names)) = constraint(&mut join.join_operator) else { continue };
+            let side = match (at, &mut join.relation) {
+                (0, _) => &mut table.relation,
+                (_, right @ ast::TableFactor::Table { args: None, .. }) if is_inner => right,
+                _ => continue,
+            };
+            let Some(side) = wildcards::name_of(side, bound, usize::MAX - position) else { continue };
+            for name in names.iter().filter_map(|name| name.0.last()?.as_ident()) {
+                let column = Expr::CompoundIdentifier(vec![Ident::with_quote('"', &side), name.clone()]);
+                merged.columns.push((name.clone(), column));
+            }
+        }
+    }
+    if !merged.columns.is_empty() {
+        let ControlFlow::Continue(()) = select.selection.visit(&mut merged);
+    }
 }
 
 impl Merged {
@@ -128,7 +153,7 @@ impl Merged {
     }
 }
 
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+pub fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 

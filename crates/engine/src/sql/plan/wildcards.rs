@@ -1,4 +1,4 @@
-//! Keeps hidden columns out of `*`.
+//! Keeps hidden columns out of `*`, and the right side's copy of a column of `USING`, which DataFusion may prefer.
 //!
 //! A table has a hidden column only if the statement names it. Then `*` is respelled table by table:
 //! `SELECT *, a._version FROM a, b` becomes `SELECT a.* EXCEPT (_version), b.* EXCEPT (_version), a._version`.
@@ -19,6 +19,10 @@ struct Side {
     hidden: Vec<String>,
     /// The columns of `USING`, which `*` shows only for the other side.
     shared: Vec<String>,
+    /// Whether `shared` may lack some.
+    is_opaque: bool,
+    /// Known only for a table or a view.
+    columns: Option<Vec<String>>,
 }
 
 pub fn alias(name: &str) -> ast::TableAlias {
@@ -36,12 +40,19 @@ pub fn complete_alias(alias: &mut ast::TableAlias, schema: &DFSchema) {
 }
 
 pub(super) fn leave_out_hidden(select: &mut ast::Select, bound: &[Bound]) -> Result<()> {
-    if bound.iter().all(|table| table.hidden.is_empty()) {
+    let is_plain_star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(it) if it.to_string().is_empty());
+    let shares = |join: &mut ast::Join| {
+        matches!(constraint(&mut join.join_operator), Some(JoinConstraint::Using(_) | JoinConstraint::Natural))
+    };
+    let shows_shared = select.projection.iter().any(is_plain_star)
+        && select.from.iter_mut().flat_map(|table| &mut table.joins).any(shares);
+    if !shows_shared && bound.iter().all(|table| table.hidden.is_empty()) {
         return Ok(());
     }
     let mut sides = Vec::new();
     select.from.iter_mut().try_for_each(|table| collect(table, bound, &mut sides))?;
-    if sides.iter().all(|side| side.hidden.is_empty()) {
+    let shows_shared = shows_shared && !sides.iter().any(|side| side.is_opaque);
+    if !shows_shared && sides.iter().all(|side| side.hidden.is_empty()) {
         return Ok(());
     }
     if select.projection.is_empty() {
@@ -113,6 +124,13 @@ fn collect(table: &mut ast::TableWithJoins, bound: &[Bound], sides: &mut Vec<Sid
         match &mut join.join_operator {
             Op::Semi(_) | Op::Anti(_) | Op::LeftSemi(_) | Op::LeftAnti(_) => sides.truncate(right),
             Op::RightSemi(_) | Op::RightAnti(_) => drop(sides.drain(first..right)),
+            Op::Join(JoinConstraint::Natural) | Op::Inner(JoinConstraint::Natural)
+                if sides.iter().all(|side| side.hidden.is_empty())
+                    && sides.iter().any(|side| side.columns.is_none()) =>
+            {
+                // Either side's copy will do, so `*` can be left to DataFusion.
+                sides.iter_mut().for_each(|side| side.is_opaque = true)
+            }
             other => constraint(other).map_or(Ok(()), |on| share(on, &mut sides[first..], right - first))?,
         }
     }
@@ -124,6 +142,14 @@ fn share(constraint: &JoinConstraint, joined: &mut [Side], repeats: usize) -> Re
     match constraint {
         JoinConstraint::Natural if joined.iter().any(|side| !side.hidden.is_empty()) => {
             return Err(Error::invalid("NATURAL JOIN cannot be used along with hidden columns; write USING (...)"));
+        }
+        JoinConstraint::Natural => {
+            let columns: Option<Vec<_>> = joined.iter().map(|side| side.columns.clone()).collect();
+            let unknown = || Error::invalid("with *, NATURAL LEFT JOIN needs tables on both sides; write USING (...)");
+            let left = columns.ok_or_else(unknown)?.into_iter().take(repeats).flatten().collect::<Vec<_>>();
+            for side in joined.iter_mut().skip(repeats) {
+                side.shared.extend(side.columns.iter().flatten().filter(|name| left.contains(name)).cloned());
+            }
         }
         JoinConstraint::Using(columns) => {
             let names = columns.iter().filter_map(|column| column.0.last()?.as_ident()).map(fold);
@@ -137,6 +163,12 @@ fn share(constraint: &JoinConstraint, joined: &mut [Side], repeats: usize) -> Re
 }
 
 fn collect_factor(factor: &mut TableFactor, bound: &[Bound], sides: &mut Vec<Side>) -> Result<()> {
+    let columns = match factor {
+        TableFactor::Table { name, alias, .. } if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) => {
+            resolved_index(name).and_then(|index| bound.get(index)).map(Bound::columns)
+        }
+        _ => None,
+    };
     let (name, hidden) = match factor {
         TableFactor::NestedJoin { table_with_joins, alias: None } => return collect(table_with_joins, bound, sides),
         TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } => {
@@ -155,7 +187,13 @@ fn collect_factor(factor: &mut TableFactor, bound: &[Bound], sides: &mut Vec<Sid
         }
         _ => (name_of(factor, bound, sides.len()), None),
     };
-    sides.extend(name.map(|name| Side { name, hidden: hidden.unwrap_or_default(), shared: Vec::new() }));
+    sides.extend(name.map(|name| Side {
+        name,
+        hidden: hidden.unwrap_or_default(),
+        shared: Vec::new(),
+        is_opaque: false,
+        columns,
+    }));
     Ok(())
 }
 

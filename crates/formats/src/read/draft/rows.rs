@@ -68,6 +68,14 @@ impl<'a> Draft<'a> {
         outcome
     }
 
+    /// An update that leaves the columns it lacks as they were.
+    pub(crate) fn partial_update(&mut self, new: &[Member<'a>], stamp: Stamp<'_, 'a>) -> Outcome {
+        self.partial_rows.push(self.ops.len());
+        let outcome = self.change(Op::Update, new, &[], stamp);
+        self.partial_rows.pop_if(|row| *row == self.ops.len());
+        outcome
+    }
+
     /// Outside the key a delete's values are junk; only what is declared about them is kept.
     fn delete(&mut self, cells: impl Iterator<Item = (usize, Cell<'a>)>, stamp: &Stamp<'_, 'a>) {
         for (slot, cell) in cells {

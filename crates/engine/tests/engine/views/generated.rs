@@ -1,0 +1,27 @@
+//! A quick run of the `fuzz_views` example.
+
+#[path = "../../../examples/support/fuzz.rs"]
+mod fuzz;
+
+use std::ops::Range;
+
+use super::with_large_stack;
+
+fn check(ranges: Vec<Range<u64>>) {
+    with_large_stack(|| {
+        let mut failures = Vec::new();
+        ranges.into_iter().for_each(|seeds| fuzz::run(seeds, |failure| failures.push(failure)));
+        assert!(failures.is_empty(), "{}", failures.join("\n"));
+    });
+}
+
+/// The ends of four batches: default and miniature, on commit and manual.
+#[test]
+fn generated_queries_equal_recomputation() {
+    check(vec![7..13, 47..53]);
+}
+
+#[test]
+fn seeds_that_found_faults() {
+    check([515, 1163, 1355, 1384, 1400, 1867, 2384, 2744, 2776].map(|seed| seed..seed + 1).into());
+}

@@ -1,0 +1,25 @@
+//! Materialized views, end to end. Their statements and options are tested in `slt/views/`.
+
+mod concurrency;
+mod cost;
+mod generated;
+mod tpch;
+mod verify;
+
+use crate::sandbox::Client;
+
+fn create(client: &mut Client, name: &str, query: &str) {
+    client.run(&format!("CREATE MATERIALIZED VIEW {name} WITH (require_incremental = true) AS {query}"));
+}
+
+/// Planning recurses, and a test's own thread has little stack.
+fn with_large_stack(test: impl FnOnce() + Send + 'static) {
+    std::thread::Builder::new().stack_size(64 << 20).spawn(test).unwrap().join().unwrap();
+}
+
+#[track_caller]
+fn assert_all_incremental(client: &mut Client) {
+    let others =
+        "SELECT name, reason FROM system.refreshes WHERE mode <> 'incremental' AND reason NOT LIKE '%first build'";
+    assert_eq!(client.run(others), Vec::<Vec<String>>::new());
+}
