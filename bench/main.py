@@ -8,6 +8,7 @@ from pathlib import Path
 import growth
 import jobs
 import latency
+import nexmark
 import tpch
 from engines import Bench
 
@@ -21,6 +22,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "lookup": latency.single_rows,
     "scan": latency.masked_scan,
     "tpch": tpch.views,
+    "nexmark": nexmark.pipelines,
 }
 
 

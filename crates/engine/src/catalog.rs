@@ -29,6 +29,7 @@ pub enum Details {
     Table(TableDetails),
     View(BoundQuery),
     MaterializedView(ViewDetails),
+    Pipeline(ViewDetails),
     Stream(StreamDetails),
     /// A table that serves `owner` and goes with it.
     Internal {
@@ -48,6 +49,20 @@ pub struct TableDetails {
     pub on_new_column: NewColumn,
     /// The columns whose types a load chose, and a later load may therefore widen.
     pub inferred: Vec<ColumnId>,
+    pub watermark: Option<WatermarkRule>,
+    pub idle_timeout: Option<i64>,
+    /// `None` is the default, and `i64::MAX` no limit.
+    pub max_future: Option<i64>,
+    /// The pipeline whose output this is; 0 once that has been dropped.
+    pub written_by: Option<ObjectId>,
+    /// The columns to which that pipeline gives a watermark.
+    pub given_watermarks: Vec<ColumnId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WatermarkRule {
+    pub column: ColumnId,
+    pub delay: i64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -77,6 +92,7 @@ pub struct Binding {
     pub columns: Vec<(ColumnId, String)>,
 }
 
+/// Of a materialized view or a pipeline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ViewDetails {
     pub query: BoundQuery,
@@ -84,6 +100,15 @@ pub struct ViewDetails {
     pub refresh: Refresh,
     pub require_incremental: bool,
     pub serve_stale: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<PipelineDetails>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PipelineDetails {
+    pub into: ObjectId,
+    pub emits_on_close: bool,
+    pub commit_empty: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +141,8 @@ pub enum StreamKind {
 pub enum Role {
     Quarantine,
     LoadedFiles,
+    Watermarks,
+    Deployments,
     /// What a view keeps between refreshes.
     State {
         fingerprint: String,
@@ -143,7 +170,9 @@ impl Details {
 
     pub fn query(&self) -> Option<&BoundQuery> {
         match self {
-            Self::View(query) | Self::MaterializedView(ViewDetails { query, .. }) => Some(query),
+            Self::View(query)
+            | Self::MaterializedView(ViewDetails { query, .. })
+            | Self::Pipeline(ViewDetails { query, .. }) => Some(query),
             _ => None,
         }
     }
@@ -158,6 +187,7 @@ pub fn kind(object: &Object) -> Option<ObjectKind> {
         "view" => ObjectKind::View,
         "materialized_view" => ObjectKind::MaterializedView,
         "stream" => ObjectKind::Stream,
+        "pipeline" => ObjectKind::Pipeline,
         _ => return None,
     })
 }
@@ -188,9 +218,36 @@ pub fn table_details(object: &Object) -> Result<TableDetails> {
     }
 }
 
+/// As `table_details`, for a table that a statement is about to change.
+pub fn writable_details(snapshot: &Snapshot, object: &Object) -> Result<TableDetails> {
+    match writer(snapshot, object) {
+        Some(pipeline) => Err(Error::invalid(format!(
+            "only {} writes {}: drop that first, or use another table",
+            describe(pipeline),
+            object.name()
+        ))),
+        None => table_details(object),
+    }
+}
+
+/// The pipeline that writes a table.
+pub fn writer<'a>(snapshot: &'a Snapshot, table: &Object) -> Option<&'a Arc<Object>> {
+    snapshot.get(table.definition.details.get("written_by")?.as_i64()?)
+}
+
+/// The table that a pipeline writes.
+pub fn output(pipeline: &Object) -> Option<ObjectId> {
+    pipeline.definition.details.get("pipeline")?.get("into")?.as_i64()
+}
+
+/// Whether it is a materialized view or a pipeline.
+pub fn is_refreshed(object: &Object) -> bool {
+    matches!(kind(object), Some(ObjectKind::MaterializedView | ObjectKind::Pipeline))
+}
+
 pub fn view_details(object: &Object) -> Result<ViewDetails> {
     match Details::of(object)? {
-        Details::MaterializedView(details) => Ok(details),
+        Details::MaterializedView(details) | Details::Pipeline(details) => Ok(details),
         _ => Err(Error::invalid(format!("{} is not a materialized view", describe(object)))),
     }
 }
@@ -258,7 +315,7 @@ pub fn claim_schema(transaction: &mut Transaction, name: &Name) -> Result<()> {
     }
 }
 
-/// The views and streams that name `id`.
+/// The views, streams and pipelines that name `id`.
 pub fn dependents(snapshot: &Snapshot, id: ObjectId) -> Result<Vec<Arc<Object>>> {
     let mut found = Vec::new();
     for object in snapshot.objects().filter(|object| is_relation(object)) {
@@ -272,13 +329,39 @@ pub fn dependents(snapshot: &Snapshot, id: ObjectId) -> Result<Vec<Arc<Object>>>
     Ok(found)
 }
 
-/// The views and streams that depend on `id`, directly or not.
+/// All that depends on `id`, directly or not, with the outputs of pipelines.
 pub fn all_dependents(snapshot: &Snapshot, id: ObjectId) -> Result<Vec<Arc<Object>>> {
     let (mut found, mut seen, mut next) = (Vec::new(), BTreeSet::from([id]), vec![id]);
     while let Some(id) = next.pop() {
-        for dependent in dependents(snapshot, id)?.into_iter().filter(|dependent| seen.insert(dependent.id)) {
+        let written = snapshot.get(id).and_then(|object| snapshot.get(output(object)?)).cloned();
+        for dependent in
+            dependents(snapshot, id)?.into_iter().chain(written).filter(|dependent| seen.insert(dependent.id))
+        {
             next.push(dependent.id);
             found.push(dependent);
+        }
+    }
+    Ok(found)
+}
+
+/// What an object's rows come from: what its query names, a stream's table, or the pipeline that writes it.
+pub fn source_ids(snapshot: &Snapshot, object: &Object) -> Result<Vec<ObjectId>> {
+    Ok(match kind(object) {
+        None | Some(ObjectKind::Table) => Vec::from_iter(writer(snapshot, object).map(|pipeline| pipeline.id)),
+        _ => match Details::of(object)? {
+            Details::Stream(stream) => vec![stream.table],
+            other => other.query().iter().flat_map(|query| &query.bindings).map(|binding| binding.object).collect(),
+        },
+    })
+}
+
+/// All that `object` depends on, directly or not.
+pub fn all_sources(snapshot: &Snapshot, object: &Object) -> Result<Vec<Arc<Object>>> {
+    let (mut found, mut seen, mut next) = (Vec::new(), BTreeSet::new(), source_ids(snapshot, object)?);
+    while let Some(id) = next.pop() {
+        if let Some(source) = snapshot.get(id).filter(|_| seen.insert(id)) {
+            next.extend(source_ids(snapshot, source)?);
+            found.push(source.clone());
         }
     }
     Ok(found)

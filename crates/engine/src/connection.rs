@@ -155,7 +155,15 @@ impl Connection {
                 done("SET")
             }
             Statement::Write(write) => {
-                self.write(&[write.table.clone()], text, Box::new(move |work| write::run(work, &write)))
+                let table = [write.table.clone()];
+                self.write(&table, text, Box::new(move |work| write::run(work, &write)))
+            }
+            Statement::RefreshPipeline(ref name) if self.open.is_none() => {
+                let (name, session) = (name.clone(), self.session()?);
+                let outcome =
+                    self.write(&ddl::targets(&statement), text, Box::new(move |work| ddl::run(work, &statement)));
+                // The failure of the refresh is the one to report.
+                outcome.inspect_err(|error| drop(views::record_failure(&self.db, &session, &name, error)))
             }
             other => self.write(&ddl::targets(&other), text, Box::new(move |work| ddl::run(work, &other))),
         }

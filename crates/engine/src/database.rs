@@ -10,6 +10,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use evenkeel_store::Store;
 use parking_lot::Mutex;
 
+use crate::deploy::{self, Choices, Deployment, Plan, Project};
 use crate::{Connection, Result, Verification, sql, upkeep, verify, views};
 
 /// DataFusion recurses over plans and expressions.
@@ -116,6 +117,31 @@ impl Database {
 
     pub fn connect(&self) -> Connection {
         Connection::new(self.shared.clone())
+    }
+
+    /// What deploying `project` would change. It changes nothing itself.
+    pub fn plan(&self, project: &Project, choices: &Choices) -> Result<Plan> {
+        deploy::plan(&self.shared, project, choices)
+    }
+
+    /// The same, with the rows that each object would gain and lose. It builds them all, and throws them away.
+    pub fn preview(&self, project: &Project, choices: &Choices) -> Result<Plan> {
+        deploy::preview(&self.shared, project, choices)
+    }
+
+    /// Makes a plan again, with further choices. It is refused if a definition that it rests on has changed.
+    pub fn replan(&self, plan: &Plan, more: &Choices) -> Result<Plan> {
+        deploy::renew(&self.shared, plan, more)
+    }
+
+    /// Makes all the changes of a plan in one commit, or none. Readers and loads go on meanwhile.
+    pub fn apply(&self, plan: &Plan) -> Result<Deployment> {
+        deploy::apply(&self.shared, plan)
+    }
+
+    /// The definitions of a deployment, by default the one before the last. To deploy them is to roll back.
+    pub fn deployed(&self, number: Option<u64>) -> Result<Project> {
+        deploy::deployed(&self.shared, number)
     }
 
     /// Checks files, keys and offsets, and compares every view with its query run from scratch.

@@ -20,10 +20,12 @@ mod catalog;
 mod connection;
 mod database;
 mod ddl;
+mod deploy;
 mod error;
 mod export;
 mod load;
 mod query;
+mod side_tables;
 #[doc(hidden)]
 pub mod sql;
 mod streams;
@@ -31,12 +33,14 @@ mod system;
 mod upkeep;
 mod verify;
 mod views;
+mod watermarks;
 mod work;
 mod write;
 
 pub use arrow;
 pub use connection::{Connection, Outcome};
 pub use database::{Backup, Config, Database};
+pub use deploy::{Choices, Deployment, Plan, Project};
 pub use error::{Error, ErrorKind, Place, Result};
 pub use load::{Load, LoadReport};
 pub use query::Rows;

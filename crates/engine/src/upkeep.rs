@@ -4,16 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Int64Type};
 use datafusion::execution::SessionState;
-use evenkeel_store::{Effort, Object, ObjectId, Task, ZoneStats, system};
+use evenkeel_store::{Effort, Object, ObjectId};
 use parking_lot::Mutex;
 
 use crate::Result;
 use crate::catalog;
 use crate::database::Shared;
-use crate::query::as_type;
 use crate::sql::Name;
 use crate::work::{Work, transact};
 use crate::write::Target;
@@ -118,17 +115,7 @@ fn expire_partitions(
     transact(db, session, &BTreeSet::from([id]), "partition expiry", notices, |work: &mut Work| {
         let (target, table) = (Target::open(work, id)?, work.txn.table(id)?);
         let Some((column, cutoff)) = target.expiry() else { return Ok(()) };
-        let may_hold_expired = |zones: &ZoneStats| {
-            let lows = as_type(&zones.min(column)?, &DataType::Int64).ok()?;
-            Some(lows.as_primitive::<Int64Type>().iter().map(|low| low.is_none_or(|low| low < cutoff)).collect())
-        };
-        let mut addresses = Vec::new();
-        for frame in Task::run(table.scan(&[column.clone(), system::column(system::ADDRESS)], Some(&may_hold_expired))?)
-        {
-            let frame = frame?;
-            let expired = frame.ints(system::ADDRESS)?.iter().zip(target.find_expired(&frame)?.unwrap_or_default());
-            addresses.extend(expired.filter_map(|(&address, expired)| expired.then_some(address)));
-        }
+        let addresses = crate::views::addresses_below(&table, column, cutoff)?;
         let count = work.txn.expire(id, addresses)?;
         work.notices.extend(
             (count > 0).then(|| format!("{count} rows of {} expired with their partitions", table.object().name())),

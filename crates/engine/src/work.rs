@@ -9,11 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::execution::SessionState;
+use evenkeel_store::Version;
 use evenkeel_store::{Commit, ObjectId, Transaction};
 
 use crate::database::Shared;
 use crate::sql::{self, RefreshMode};
 use crate::streams::Consumption;
+use crate::watermarks;
 use crate::{Error, Result, catalog, streams, upkeep, views};
 
 const MOST_ATTEMPTS: u32 = 200;
@@ -29,6 +31,10 @@ pub(crate) struct Work {
     /// Streams move at the commit, so every statement of a transaction sees the same changes.
     pub consumed: Vec<Consumption>,
     pub notices: Vec<String>,
+    /// (a pipeline, a view that it reads): the view is rebuilt in this commit, but not in what the pipeline reads of it.
+    pub unaffected: BTreeSet<(ObjectId, ObjectId)>,
+    /// A deployment redefines readers after what they read, and checks them all at its end.
+    pub is_deploying: bool,
 }
 
 /// Why a view is due. The failure of a refresh that a statement asked for fails that statement.
@@ -36,13 +42,33 @@ pub(crate) struct Work {
 pub(crate) enum Due {
     Build,
     Scheduled,
+    /// Whatever its schedule, but only if it has something to take in.
+    IfBehind,
     Refresh(Option<RefreshMode>),
+    Replay(Replay),
+}
+
+/// Has a pipeline start over.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Replay {
+    /// It reads the rows that came after this version.
+    pub since: Version,
+    pub keeps_output: bool,
 }
 
 impl Work {
     pub fn begin(db: &Arc<Shared>, session: &Arc<SessionState>) -> Result<Self> {
-        let (due, consumed, notices) = Default::default();
-        Ok(Self { db: db.clone(), txn: db.store.begin()?, session: session.clone(), due, consumed, notices })
+        let (due, consumed, notices, unaffected) = Default::default();
+        Ok(Self {
+            db: db.clone(),
+            txn: db.store.begin()?,
+            session: session.clone(),
+            due,
+            consumed,
+            notices,
+            unaffected,
+            is_deploying: false,
+        })
     }
 
     pub fn zone(&self) -> &str {
@@ -53,9 +79,10 @@ impl Work {
         self.due.is_empty() && self.txn.edited().next().is_none()
     }
 
-    /// Moves streams and refreshes views. Nothing may be written after this.
+    /// Moves streams and watermarks, and refreshes views and pipelines. Nothing may be written after this.
     pub fn settle(&mut self) -> Result<()> {
         streams::advance(self)?;
+        watermarks::advance(self)?;
         views::settle(self)
     }
 

@@ -39,6 +39,37 @@ pub enum Command {
   evenkeel load shop prices dump.csv -o mode=snapshot -o missing=delete
   cat events.jsonl | evenkeel load shop events -")]
     Load(LoadArgs),
+    /// Show what deploying a folder of CREATE statements would change
+    #[command(after_help = "Examples:
+  evenkeel plan shop project/ --preview
+  evenkeel plan shop project/ --out next.plan")]
+    Plan(PlanArgs),
+
+    /// Deploy a folder of CREATE statements, in one commit
+    #[command(after_help = "Examples:
+  evenkeel apply shop project/
+  evenkeel apply shop project/ --yes --replay alerts=2h --acknowledge old_report
+  evenkeel apply shop --plan next.plan")]
+    Apply(ApplyArgs),
+
+    /// Deploy the definitions of an earlier deployment again
+    #[command(after_help = "Examples:\n  evenkeel rollback shop\n  evenkeel rollback shop 3 --replay alerts=start")]
+    Rollback(RollbackArgs),
+
+    /// List the deployments, or print the definitions of one
+    #[command(after_help = "Examples:\n  evenkeel deployments shop\n  evenkeel deployments shop 3")]
+    Deployments {
+        /// The database's folder
+        #[arg(value_name = "DB")]
+        database: PathBuf,
+        /// The deployment whose definitions to print
+        #[arg(value_name = "N")]
+        number: Option<u64>,
+        /// How to print the list; csv and json include reasons and definitions
+        #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+        format: Format,
+    },
+
     /// Check files, keys and offsets, and recompute every view
     #[command(after_help = "Example:\n  evenkeel verify shop")]
     Verify {
@@ -113,6 +144,76 @@ pub struct LoadArgs {
     pub options: Vec<(String, String)>,
 }
 
+#[derive(Args)]
+pub struct PlanArgs {
+    /// The database's folder
+    #[arg(value_name = "DB")]
+    pub database: PathBuf,
+    /// A folder of .sql files
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// Print the plan as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Build everything aside, and show the rows that would be added and removed
+    #[arg(long)]
+    pub preview: bool,
+    /// Save the plan, for apply --plan
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    pub detailed_exitcode: bool,
+    #[command(flatten)]
+    pub choices: ChoiceArgs,
+}
+
+#[derive(Args)]
+pub struct ApplyArgs {
+    /// The database's folder, created by the first write
+    #[arg(value_name = "DB")]
+    pub database: PathBuf,
+    /// A folder of .sql files
+    #[arg(value_name = "DIR", required_unless_present = "plan")]
+    pub folder: Option<PathBuf>,
+    /// Deploy a saved plan without asking, unless a definition has changed since
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub choices: ChoiceArgs,
+}
+
+#[derive(Args)]
+pub struct RollbackArgs {
+    /// The database's folder
+    #[arg(value_name = "DB")]
+    pub database: PathBuf,
+    /// The deployment to go back to [default: the one before the last]
+    #[arg(value_name = "N")]
+    pub number: Option<u64>,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub choices: ChoiceArgs,
+}
+
+#[derive(Args)]
+pub struct ChoiceArgs {
+    /// Have a pipeline read its input again, from the start or from this long ago; may be repeated
+    #[arg(long, value_name = "NAME=start|2h", value_parser = parse_replay)]
+    pub replay: Vec<(String, String)>,
+    /// Have that replay add to the pipeline's output, and not replace it; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub keep_output: Vec<String>,
+    /// Accept that an object is dropped, loses data, or gains or loses an input; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub acknowledge: Vec<String>,
+}
+
 impl Cli {
     /// Reads the process's arguments, and exits on a mistake or a request for help.
     pub fn read() -> Self {
@@ -144,6 +245,11 @@ fn parse_option(text: &str) -> Result<(String, String), &'static str> {
         Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.to_owned())),
         _ => Err("write it as name=value, such as on_error=quarantine"),
     }
+}
+
+fn parse_replay(text: &str) -> Result<(String, String), &'static str> {
+    let (name, from) = text.rsplit_once('=').ok_or("write it as NAME=start, or with how long ago, such as NAME=2h")?;
+    Ok((name.trim().to_owned(), from.trim().to_owned()))
 }
 
 fn parse_size(text: &str) -> Result<usize, &'static str> {

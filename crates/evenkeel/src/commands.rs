@@ -88,7 +88,7 @@ pub fn backup(path: &Path, destination: &Path, config: Config) -> Result<()> {
 }
 
 /// A mistyped path must not pass for an empty database.
-fn open_existing(path: &Path, config: Config) -> Result<Database> {
+pub fn open_existing(path: &Path, config: Config) -> Result<Database> {
     if !path.exists() {
         return Err(Failure::new(format!("there is no database at {}; check the path", path.display())));
     }

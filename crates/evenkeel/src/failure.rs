@@ -13,6 +13,8 @@ pub enum Failure {
     Message(String),
     /// The reader of the output went away, as `head` does, while statements were still to run.
     OutputClosed,
+    /// `plan --detailed-exitcode` found changes.
+    HasChanges,
 }
 
 /// Where a statement stands in what the user gave.
@@ -53,6 +55,7 @@ impl Failure {
                 ExitCode::FAILURE
             }
             Self::OutputClosed => ExitCode::from(CLOSED_PIPE),
+            Self::HasChanges => ExitCode::from(2),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod demo;
+mod deploy;
 mod failure;
 mod output;
 mod script;
@@ -39,6 +40,10 @@ fn run(cli: Cli) -> Result<()> {
         Command::Load(args) => commands::load(args, config),
         Command::Verify { database } => commands::verify(&database, config),
         Command::Backup { database, destination } => commands::backup(&database, &destination, config),
+        Command::Plan(args) => deploy::plan(args, config),
+        Command::Apply(args) => deploy::apply(args, config),
+        Command::Rollback(args) => deploy::rollback(args, config),
+        Command::Deployments { database, number, format } => deploy::deployments(&database, number, format, config),
         Command::Demo => demo::run(config),
     }
 }

@@ -30,5 +30,5 @@ pub use input::{expand, fingerprint, natural_key};
 pub use options::{Format, OnNewColumn, ReadOptions};
 pub use read::{Reader, infer, read, reject_rows};
 pub use types::{column_type, type_name, widens};
-pub use value::text::TextColumn;
+pub use value::text::{TextColumn, json_rows};
 pub use write::{WriteOptions, Writer};

@@ -17,13 +17,19 @@ use crate::graph::{Aggregate, Join, JoinKind, NodeId, Op, Unnest};
 use crate::plan::Tables;
 use crate::program::{Program, state_of};
 use crate::scalar::inline;
+use datafusion::arrow::datatypes::DataType;
 
 pub fn state(program: &Program, state: StateId, tables: Tables) -> Result<LogicalPlan> {
     let home = program.homes.get(state).ok_or_else(|| internal_datafusion_err!("there is no state {state}"))?;
     if program.states[state].is_output {
         return output(program, tables);
     }
-    let plan = Builder { program, tables, names: 0 }.contents(home.node)?;
+    let mut builder = Builder { program, tables, names: 0 };
+    let plan = match &program.graph[home.node].op {
+        // A pipeline is built before it has read a row.
+        Op::Timed(_) => builder.nothing(&program.states[state].schema)?,
+        _ => builder.stored(home.node)?,
+    };
     named(plan, &program.states[state].schema)
 }
 
@@ -71,7 +77,7 @@ impl Builder<'_> {
     }
 
     fn scan(&mut self, source: Source, wanted: &[usize]) -> Result<LogicalPlan> {
-        let plan = LogicalPlanBuilder::scan(self.name(), (self.tables)(source)?, None)?.build()?;
+        let plan = LogicalPlanBuilder::scan(self.name(), (self.tables.source)(source)?, None)?.build()?;
         let exprs = over(&plan, &crate::scalar::columns(wanted.iter().copied()))?;
         self.project(plan, exprs)
     }
@@ -79,12 +85,38 @@ impl Builder<'_> {
     /// A node's rows, from its state if it has one.
     fn rows(&mut self, id: NodeId) -> Result<LogicalPlan> {
         let program = self.program;
+        if program.graph[id].emits() || matches!(program.graph[id].op, Op::Timed(_)) {
+            return self.closed(id, true);
+        }
         let state = state_of(&program.homes, id).ok().filter(|state| !program.states[*state].is_output);
         let Some(state) = state else { return self.contents(id) };
         let stored = self.scan(Source::State(state), &program.homes[state].columns)?;
         let Op::TopN(top) = &program.graph[id].op else { return Ok(stored) };
         let key = columns_of(&stored).swap_remove(0).sort(true, false);
         LogicalPlanBuilder::from(stored).sort([key])?.limit(top.skip, top.fetch)?.build()
+    }
+
+    /// The rows that the node's clock has passed, or those that it has not.
+    fn closed(&mut self, id: NodeId, closed: bool) -> Result<LogicalPlan> {
+        let rows = self.contents(id)?;
+        let Some(closing) = &self.program.graph[id].closing else { return Ok(rows) };
+        let time = logical::cast(columns_of(&rows).swap_remove(closing.column), DataType::Int64);
+        let is_closed = time.lt(lit(closing.clock.bound(self.tables.watermark)));
+        LogicalPlanBuilder::from(rows).filter(if closed { is_closed } else { !is_closed })?.build()
+    }
+
+    fn stored(&mut self, id: NodeId) -> Result<LogicalPlan> {
+        let (rows, node) = (self.closed(id, false)?, &self.program.graph[id]);
+        let Op::Keep(keep) = &node.op else { return Ok(rows) };
+        let exprs = [columns_of(&rows), over(&rows, &keep.layout(&node.schema)?.1)?].concat();
+        self.project(rows, exprs)
+    }
+
+    fn nothing(&mut self, schema: &Schema) -> Result<LogicalPlan> {
+        let schema = Arc::new(schema.clone().try_into()?);
+        let empty = LogicalPlan::EmptyRelation(logical::EmptyRelation { produce_one_row: false, schema });
+        let exprs = columns_of(&empty);
+        self.project(empty, exprs)
     }
 
     /// A node's rows, or those of its state, from its inputs.
@@ -112,6 +144,9 @@ impl Builder<'_> {
                 Ok(LogicalPlan::Window(logical::Window::try_new(calls, Arc::new(input))?))
             }
             Op::TopN(top) => self.rows(top.input),
+            Op::Gate(gate) => self.rows(gate.input),
+            Op::Keep(keep) => self.rows(keep.input),
+            Op::Timed(_) => self.nothing(&self.program.graph[id].schema),
         }
     }
 

@@ -8,6 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::delta::Delta;
+use crate::event::WatermarkId;
 use crate::scalar::Scalar;
 
 /// The engine's name for a table that a query reads.
@@ -24,6 +25,42 @@ pub struct Input {
     pub primary_key: Vec<usize>,
     /// Guides which side of a join is probed first, and so the accesses; never which states exist.
     pub rows: u64,
+    pub facts: Facts,
+}
+
+/// What only a pipeline knows of an input.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    pub reading: Reading,
+    /// The columns that have a watermark.
+    pub watermarks: Vec<(usize, WatermarkId)>,
+    /// Names for it and its columns that stay the same whatever else the query reads, so that state outlives other edits.
+    pub table: Option<String>,
+    pub identities: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Reading {
+    /// Rows come and go, and the present ones can be probed.
+    #[default]
+    Table,
+    /// Rows only come, and cannot be read again.
+    Appends,
+    /// The present rows can be probed, and their changes are not followed.
+    Lookup,
+}
+
+/// Rows that a pipeline turned away, as the table function saw them. A row may be there more than once.
+#[derive(Debug)]
+pub struct Late {
+    pub columns: Vec<(String, ArrayRef)>,
+    pub why: Lateness,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lateness {
+    Late,
+    NoTime,
 }
 
 /// A table that a plan reads.
@@ -46,6 +83,8 @@ pub struct State {
     pub is_output: bool,
     /// Equal fingerprints mean equal contents for equal inputs.
     pub fingerprint: String,
+    /// It derives from lookups alone. No refresh writes it: build it again when they have changed.
+    pub follows_lookups: bool,
 }
 
 /// One way in which a refresh finds rows.
@@ -95,6 +134,13 @@ pub trait Data {
     fn head(&mut self, state: StateId, rows: usize) -> Result<Vec<RecordBatch>>;
 
     /// Changes a state, at most once in a refresh; later calls of `probe` and `head` must see it. The change is
-    /// consolidated and not empty. In a unique state a key has at most one row of weight -1 and one of weight 1.
+    /// not empty, and no row in it has both signs. In a unique state a key has at most one row of weight -1 and one of weight 1.
     fn write_state(&mut self, state: StateId, change: &Delta) -> Result<()>;
+
+    /// Removes the rows of a state whose time in `column` is below `bound`. Returns them if they are `wanted`.
+    fn expire(&mut self, state: StateId, column: usize, bound: i64, wanted: bool) -> Result<Vec<RecordBatch>>;
+
+    /// The lowest of these watermarks, or with none the pipeline's own: at the last refresh, and now. It never goes
+    /// back, and is `i64::MIN` before the first row.
+    fn watermark(&self, of: &[WatermarkId]) -> (i64, i64);
 }

@@ -86,6 +86,18 @@ impl Delta {
         Ok(Self { rows: filter_record_batch(&self.rows, mask)?, weights: weights.collect() })
     }
 
+    /// The rows that are added, or with a negative `sign` those that are removed.
+    pub(crate) fn signed(&self, sign: i64) -> Result<Self> {
+        self.filter(&self.weights.iter().map(|weight| weight * sign > 0).collect())
+    }
+
+    /// The rows whose time in `column` is below `bound`, and the others.
+    pub(crate) fn split_at(&self, column: usize, bound: i64) -> Result<(Self, Self)> {
+        let times = crate::event::micros(self.rows.column(column))?;
+        let below: BooleanArray = times.iter().map(|time| time.is_some_and(|time| time < bound)).collect();
+        Ok((self.filter(&below)?, self.filter(&datafusion::arrow::compute::not(&below)?)?))
+    }
+
     /// Each row as often as its weight says.
     pub(crate) fn expand(&self) -> Result<RecordBatch> {
         if self.weights.iter().all(|weight| *weight == 1) {

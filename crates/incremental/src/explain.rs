@@ -24,8 +24,13 @@ pub fn steps(program: &Program) -> Vec<Step> {
     let shown = program.rules.keys().copied().filter(|id| !matches!(program.graph[*id].op, Op::Project(..)));
     let explainer = Explainer { program, shown: shown.collect() };
     let numbered = |(at, id): (usize, &NodeId)| {
-        let step = explainer.step(*id);
-        Step { step: format!("{}. {}", at + 1, step.step), ..step }
+        let mut step = explainer.step(*id);
+        if let Some(closing) = &program.graph[*id].closing {
+            step.state += &format!(", until the watermark passes {}", program.graph[*id].labels[closing.column]);
+        }
+        // Generated names start with a control character.
+        let [text, reads, state] = [step.step, step.reads, step.state].map(|text| text.replace('\u{1}', "_"));
+        Step { step: format!("{}. {text}", at + 1), reads, state, ..step }
     };
     explainer.shown.iter().enumerate().map(numbered).collect()
 }
@@ -88,6 +93,21 @@ impl Explainer<'_> {
                 Step { reads, state, ..stateless(step, maintenance) }
             }
             Op::TopN(top) => self.top_n(top),
+            Op::Gate(gate) => {
+                let turns_away = if gate.clock.is_some() { "quarantines late rows" } else { "has no watermark" };
+                stateless(format!("{} of {}", gate.function, self.name(gate.input)), turns_away)
+            }
+            Op::Keep(keep) => {
+                let maintenance = if node.emits() { "holds rows back" } else { "stores rows to be looked up" };
+                Step { state: "its rows".into(), ..stateless(format!("keep {}", self.name(keep.input)), maintenance) }
+            }
+            Op::Timed(timed) => Step {
+                state: "the rows that can still matter to later ones".into(),
+                ..stateless(
+                    format!("follow each key of {} in time", self.name(timed.window.input)),
+                    "gives rows as they become final",
+                )
+            },
         }
     }
 
@@ -114,7 +134,7 @@ impl Explainer<'_> {
 
     fn aggregate(&self, id: NodeId, aggregate: &Aggregate) -> Step {
         let (input, program) = (aggregate.input, self.program);
-        let upkeeps = aggregate.calls.iter().map(|call| upkeep(call, &program.graph[input].schema));
+        let upkeeps = aggregate.calls.iter().map(|call| upkeep(call, &program.graph[input]));
         let upkeeps: Vec<_> = upkeeps.map(|upkeep| upkeep.unwrap_or(Upkeep::Recompute)).collect();
         let maintenance = if upkeeps.contains(&Upkeep::Recompute) {
             "recomputes the changed groups"

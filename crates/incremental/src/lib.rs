@@ -8,7 +8,9 @@
 mod build;
 mod data;
 mod delta;
+mod event;
 mod explain;
+mod forward;
 mod functions;
 mod graph;
 mod keys;
@@ -21,8 +23,10 @@ mod rules;
 mod run;
 mod scalar;
 
-pub use data::{Access, Data, Input, InputId, Key, Source, State, StateId};
+pub use data::{Access, Data, Facts, Input, InputId, Key, Late, Lateness, Reading, Source, State, StateId};
 pub use delta::Delta;
+pub use event::{ARRIVAL, Clock, Events, Gate, GateKind, Span, Timed, WatermarkId, watermarks_read};
 pub use explain::Step;
-pub use plan::{AggregateId, Options, Plan, PrepareError, Refreshed, Tables, prepare};
+pub use forward::Watermarks;
+pub use plan::{AggregateId, Mode, Options, Plan, PrepareError, Refreshed, Tables, prepare};
 pub use rewrite::{correct, optimiser_rules, refine};

@@ -9,9 +9,11 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 
-use crate::data::{Access, Data, Input, InputId, Source, State, StateId};
+use crate::data::{Access, Data, Input, InputId, Late, Source, State, StateId};
 use crate::delta::Delta;
+use crate::event::{Gates, WatermarkId};
 use crate::explain::Step;
+use crate::forward::{Watermarks, forward};
 use crate::graph::Op;
 use crate::program::Program;
 use crate::run::Run;
@@ -27,11 +29,21 @@ pub struct Options {
     pub split: BTreeSet<AggregateId>,
     /// An aggregate that would gain from splitting is reported once one of its groups has more rows than this.
     pub max_cell_rows: i64,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    View,
+    /// It reads no input twice, turns late rows away and forgets what is behind its watermark.
+    Pipeline {
+        emits_on_close: bool,
+    },
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { split: BTreeSet::new(), max_cell_rows: 10_000 }
+        Self { split: BTreeSet::new(), max_cell_rows: 10_000, mode: Mode::View }
     }
 }
 
@@ -64,7 +76,7 @@ impl std::error::Error for PrepareError {}
 /// What one refresh found.
 #[derive(Debug)]
 pub struct Refreshed {
-    /// The view's change, consolidated. With a unique key, a key has at most one row of weight -1 and one of 1.
+    /// The view's change, in which no row has both signs. With a unique key, a key has at most one row of weight -1 and one of 1.
     pub change: Delta,
     /// Tables that had to be read whole (other than states of one row).
     pub read_whole: Vec<Source>,
@@ -72,15 +84,23 @@ pub struct Refreshed {
     pub oversized: BTreeSet<AggregateId>,
     /// The rows in the largest group of those.
     pub largest_group: i64,
+    pub late: Vec<Late>,
 }
 
-/// Supplies a table for a build to scan: an input with the schema it had in [`prepare`], or a state already built.
-pub type Tables<'a> = &'a dyn Fn(Source) -> Result<Arc<dyn TableSource>>;
+/// What a build reads.
+#[derive(Clone, Copy)]
+pub struct Tables<'a> {
+    /// An input with the schema it had in [`prepare`], or a state already built.
+    pub source: &'a dyn Fn(Source) -> Result<Arc<dyn TableSource>>,
+    /// The lowest of these watermarks.
+    pub watermark: &'a dyn Fn(&[WatermarkId]) -> i64,
+}
 
 /// How to keep one query's result up to date. It holds no input's provider, so it stays valid while their schemas do.
 #[derive(Debug)]
 pub struct Plan {
     program: Program,
+    watermarks: Watermarks,
 }
 
 /// Derives the incremental plan of a query, given as the SQL planner made it: neither analysed nor optimised.
@@ -95,12 +115,17 @@ pub fn prepare(
     if let Some(reason) = rewrite::obstacle(query)? {
         return Err(PrepareError::NotIncremental(reason));
     }
-    let optimised = rewrite::optimise(query, session)?;
-    let (graph, root) = lower::lower(&optimised, input, &options.split).map_err(|error| match error {
+    let optimised =
+        rewrite::optimise(query, session, if options.mode == Mode::View { Gates::Passed } else { Gates::All })?;
+    let (graph, root) = lower::lower(&optimised, input, options).map_err(|error| match error {
         DataFusionError::NotImplemented(reason) => PrepareError::NotIncremental(reason),
         other => PrepareError::Invalid(other),
     })?;
-    Ok(Plan { program: Program::compile(graph, root, optimised.schema(), session, options.max_cell_rows)? })
+    let (graph, root, watermarks) = match options.mode {
+        Mode::View => (graph, root, Watermarks::default()),
+        Mode::Pipeline { emits_on_close } => forward(&graph, root, emits_on_close)?,
+    };
+    Ok(Plan { program: Program::compile(graph, root, optimised.schema(), session, options)?, watermarks })
 }
 
 impl Plan {
@@ -114,9 +139,26 @@ impl Plan {
         self.program.unique_key.as_deref()
     }
 
+    /// Whether no change ever removes a row of the result.
+    pub fn appends(&self) -> bool {
+        self.program.graph[self.program.root].appends
+    }
+
+    /// Empty for a view.
+    pub fn watermarks(&self) -> &Watermarks {
+        &self.watermarks
+    }
+
     /// The inputs that the result depends on.
     pub fn inputs(&self) -> &[InputId] {
         &self.program.inputs
+    }
+
+    /// The columns of an input that some step reads.
+    pub fn columns_read(&self, input: InputId) -> BTreeSet<usize> {
+        let ops = self.program.rules.keys().map(|id| &self.program.graph[*id].op);
+        let scans = ops.filter_map(|op| if let Op::Scan(scan) = op { Some(scan) } else { None });
+        scans.filter(|scan| scan.input == input).flat_map(|scan| scan.columns.iter().copied()).collect()
     }
 
     /// The tables to keep, each after those that it is built from.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::max;
-use datafusion::arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use datafusion::common::{DFSchema, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -13,9 +13,9 @@ use datafusion::execution::SessionState;
 use crate::data::{Access, InputId, State, StateId};
 use crate::graph::{Graph, NodeId, Op};
 use crate::lookup::{Lookup, Planner};
-use crate::plan::AggregateId;
+use crate::plan::{AggregateId, Mode, Options};
 use crate::rules::Rule;
-use crate::scalar::as_column;
+use crate::scalar::{as_column, schema_of, type_of, types_of};
 
 /// Raise it when the contents of a state change while its plan does not.
 const STATE_FORMAT: u32 = 1;
@@ -50,13 +50,16 @@ impl Program {
         root: NodeId,
         output: &DFSchema,
         session: &SessionState,
-        max_cell_rows: i64,
+        options: &Options,
     ) -> Result<Self> {
         let nodes = graph.below(root);
         let fields = output.fields().iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let zone = session.config_options().execution.time_zone.clone().unwrap_or_default();
-        let (homes, states): (Vec<_>, Vec<_>) = nodes.iter().filter_map(|id| state(&graph, *id, root, &zone)).unzip();
+        // A pipeline's output outlives its state, so it cannot stand in for it.
+        let (view, max_cell_rows) = (Some(root).filter(|_| options.mode == Mode::View), options.max_cell_rows);
+        let kept = nodes.iter().filter_map(|id| state(&graph, *id, view, &zone).transpose());
+        let (homes, states): (Vec<_>, Vec<_>) = kept.collect::<Result<_>>()?;
 
         let mut planner = Planner::new(&graph, &homes, &states, session);
         let rules = nodes.iter().map(|id| Ok((*id, Rule::compile(*id, &mut planner)?))).collect::<Result<_>>()?;
@@ -99,25 +102,43 @@ pub fn state_of(homes: &[Home], node: NodeId) -> Result<StateId> {
     homes.iter().position(|home| home.node == node).ok_or_else(|| internal_datafusion_err!("node {node} has no state"))
 }
 
-fn state(graph: &Graph, id: NodeId, root: NodeId, zone: &str) -> Option<(Home, State)> {
-    let node = &graph[id];
+fn state(graph: &Graph, id: NodeId, view: Option<NodeId>, zone: &str) -> Result<Option<(Home, State)>> {
+    let (node, mut more) = (&graph[id], Vec::new());
     let (key, unique, as_output) = match &node.op {
-        Op::Aggregate(aggregate) => ((0..aggregate.groups.len()).collect(), true, places_in_output(graph, id, root)),
+        Op::Aggregate(aggregate) => {
+            ((0..aggregate.groups.len()).collect(), true, view.and_then(|root| places_in_output(graph, id, root)))
+        }
         Op::Window(window) => (window.partition.clone(), false, None),
         Op::TopN(_) => (vec![0], false, None),
-        _ => return None,
+        Op::Keep(keep) => {
+            let (key, computed) = keep.layout(&node.schema)?;
+            more = computed.iter().map(|key| type_of(key, &node.schema)).collect::<Result<_>>()?;
+            (key, false, None)
+        }
+        Op::Timed(timed) => (timed.window.partition.clone(), false, None),
+        _ => return Ok(None),
     };
     let is_output = as_output.is_some();
     let columns = as_output.unwrap_or_else(|| (0..node.width()).collect());
-    let held = &graph[if is_output { root } else { id }];
+    let held = &graph[view.filter(|_| is_output).unwrap_or(id)];
+    let schema = match &node.op {
+        Op::Timed(timed) => {
+            schema_of(types_of(&graph[timed.window.input].schema).chain([DataType::Int64, DataType::Boolean]))
+        }
+        _ => schema_of(types_of(&held.schema).chain(more)),
+    };
+    let mut key: Vec<usize> = key.iter().map(|at| columns.get(*at).copied().unwrap_or(*at)).collect();
+    let mut seen = std::collections::BTreeSet::new();
+    key.retain(|at| seen.insert(*at));
     let state = State {
-        schema: Arc::clone(&held.schema),
-        key: key.iter().map(|at| columns[*at]).collect(),
+        schema,
+        key,
+        follows_lookups: node.looks_up && !node.changes,
         unique,
         is_output,
         fingerprint: format!("{STATE_FORMAT}:{}:{zone}", held.fingerprint),
     };
-    Some((Home { node: id, columns }, state))
+    Ok(Some((Home { node: id, columns }, state)))
 }
 
 /// Where each column of a node lies in the output, if the output is just those columns in some order.

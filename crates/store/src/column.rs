@@ -83,6 +83,8 @@ pub mod system {
     pub const CHANGE: ColumnId = FIRST + 102;
     pub const VALID_FROM: ColumnId = FIRST + 103;
     pub const VALID_TO: ColumnId = FIRST + 104;
+    /// A number by which rows sort as they arrived. Its low 16 bits are zero, and free for the reader to use.
+    pub const ARRIVAL: ColumnId = FIRST + 105;
 
     /// What a record holds besides its values and its end.
     pub(crate) const RECORD: [ColumnId; 9] =
@@ -106,6 +108,7 @@ pub mod system {
             END_REASON => ("end_reason", DataType::UInt8),
             ROW => ("row", DataType::Int64),
             OP | CHANGE => ("operation", DataType::UInt8),
+            ARRIVAL => ("arrival", DataType::Decimal128(38, 0)),
             _ => ("derived", DataType::Int64),
         };
         Column::new(id, format!("_evenkeel_{name}"), data_type)

@@ -50,7 +50,7 @@ impl Frame {
         self.set(id, Arc::new(values.into()));
     }
 
-    pub(crate) fn retain(mut self, keep: impl Fn(ColumnId, &ArrayRef) -> bool) -> Self {
+    pub fn retain(mut self, keep: impl Fn(ColumnId, &ArrayRef) -> bool) -> Self {
         self.columns.retain(|(id, array)| keep(*id, array));
         self
     }
@@ -96,7 +96,7 @@ impl Frame {
         Ok(self.column(id)?.as_primitive::<Int64Type>().values())
     }
 
-    pub(crate) fn optional_ints(&self, id: ColumnId) -> impl Fn(usize) -> Option<i64> + Sync + '_ {
+    pub fn optional_ints(&self, id: ColumnId) -> impl Fn(usize) -> Option<i64> + Sync + '_ {
         let array = self.get(id).map(|array| array.as_primitive::<Int64Type>());
         move |row| array.filter(|array| array.is_valid(row)).map(|array| array.value(row))
     }

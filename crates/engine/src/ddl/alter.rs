@@ -6,12 +6,12 @@ use evenkeel_store::{Column, ColumnId, Name, ObjectId, TableDef, Task};
 use super::shape::{self, column_named, ids_named};
 use super::table::{default_value, new_column};
 use crate::catalog::{self, Details, TableDetails};
-use crate::sql::{Alteration, ColumnDefinition, ObjectKind, Period};
+use crate::sql::{Alteration, ColumnDefinition, Period};
 use crate::work::Work;
 use crate::write::Target;
 use crate::{Error, Result, streams, views};
 
-pub(super) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<()> {
+pub(crate) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<()> {
     let object = work.txn.read(id)?.clone();
     match (Details::of(&object)?, change) {
         (_, Alteration::Rename(to)) => {
@@ -20,6 +20,10 @@ pub(super) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<
             Ok(work.txn.define(id, |definition| definition.name = name)?)
         }
         (Details::Table(mut details), _) => {
+            if !matches!(change, Alteration::SetOptions(options) if options.iter().all(|(name, _)| name == "retention"))
+            {
+                catalog::writable_details(work.txn.state(), &object)?;
+            }
             let (mut def, sequence) = (object.table()?.clone(), details.sequence.clone());
             let affected = table(work, id, &mut def, &mut details, change)?;
             let has_new_sequence = details.sequence != sequence;
@@ -28,9 +32,11 @@ pub(super) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<
             if has_new_sequence {
                 reposition(work, id)?;
             }
-            affected.map_or(Ok(()), |column| views::check_dependents(work, id, &column))
+            affected.filter(|_| !work.is_deploying).map_or(Ok(()), |column| views::check_dependents(work, id, &column))
         }
-        (Details::MaterializedView(_), Alteration::SetOptions(options)) => views::set_options(work, id, options),
+        (Details::MaterializedView(_) | Details::Pipeline(_), Alteration::SetOptions(options)) => {
+            views::set_options(work, id, options)
+        }
         (Details::Stream(mut stream), Alteration::SetOptions(options)) => {
             options.check(&["max_lag"])?;
             stream.max_lag = options.duration("max_lag")?.map_or(stream.max_lag, Period::micros);
@@ -98,6 +104,11 @@ fn table(
             details.cluster_by = ids_named(&def.columns, columns)?;
             shape::arrange(def, details);
         }
+        Alteration::SetWatermark(Some(clause)) => details.watermark = Some(shape::watermark(work, def, clause)?),
+        Alteration::SetWatermark(None) => {
+            (details.idle_timeout, details.max_future) = (None, None);
+            return Ok(details.watermark.take().and_then(|rule| def.column(rule.column).ok().cloned()));
+        }
         Alteration::Rename(_) => {}
     }
     Ok(None)
@@ -139,12 +150,14 @@ fn drop_column(work: &Work, def: &mut TableDef, details: &TableDetails, name: &s
 }
 
 /// What the table needs the column for, besides its values.
-fn role(details: &TableDetails, column: ColumnId) -> Option<&'static str> {
+pub(crate) fn role(details: &TableDetails, column: ColumnId) -> Option<&'static str> {
+    let watermarked = Vec::from_iter(details.watermark.map(|rule| rule.column));
     let roles = [
         (&details.primary_key, "part of the primary key"),
         (&details.partition_by, "in PARTITION BY"),
         (&details.cluster_by, "in CLUSTER BY"),
         (&details.sequence, "the table's sequence"),
+        (&watermarked, "the time of the table's WATERMARK"),
     ];
     roles.iter().find(|(ids, _)| ids.contains(&column)).map(|(_, role)| *role)
 }
@@ -165,7 +178,7 @@ fn retype_as_text(
     if !column.data_type.is_numeric() && column.data_type != DataType::Boolean {
         return refuse("add a new one and UPDATE it instead".into());
     }
-    if let Some(view) = dependents.iter().find(|view| catalog::kind(view) == Some(ObjectKind::MaterializedView)) {
+    if let Some(view) = dependents.iter().find(|view| catalog::is_refreshed(view)) {
         return refuse(format!("drop {} first, and create it again afterwards", catalog::describe(view)));
     }
     column_mut(def, &column.name)?.data_type = DataType::Utf8;

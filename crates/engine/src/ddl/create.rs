@@ -1,14 +1,61 @@
 //! Creates views, streams, schemas and tags.
 
+use datafusion::common::DFSchemaRef;
 use evenkeel_store::{Definition, Name as StoredName, Transaction};
+use evenkeel_store::{Object, ObjectId};
+use std::sync::Arc;
 
 use super::{Slot, drop, slot};
 use crate::catalog::{self, BoundQuery, Details, StreamDetails, StreamKind};
 use crate::query::{Found, Resolver};
+use crate::sql::{CreatePipeline, Query};
 use crate::sql::{CreateView, IfExists, Name, ObjectKind, Options, Period};
 use crate::streams::{self, DEFAULT_MAX_LAG, Offset};
 use crate::work::Work;
 use crate::{Error, Result, views};
+
+struct Bound {
+    query: BoundQuery,
+    schema: DFSchemaRef,
+    /// What depends on the object that is replaced.
+    downstream: Vec<Arc<Object>>,
+    not_in_views: Option<String>,
+}
+
+fn bind(
+    work: &mut Work,
+    name: &StoredName,
+    replaced: Option<ObjectId>,
+    query: &Query,
+    names: &[String],
+) -> Result<Bound> {
+    let resolver = Resolver::for_view(work, &work.session);
+    let schema = resolver.planner().query_as(query, names)?.plan.schema().clone();
+    let Found { bindings, objects, not_in_views, .. } = resolver.finish();
+    let downstream = replaced.map(|id| catalog::all_dependents(work.txn.state(), id)).transpose()?.unwrap_or_default();
+    if downstream.iter().map(|object| object.id).chain(replaced).any(|id| objects.contains(&id)) {
+        return Err(Error::invalid(format!("{name} would depend on itself")));
+    }
+    // A writer that began before this view existed must not commit without it.
+    objects.iter().try_for_each(|&id| work.txn.touch(id))?;
+    let query = BoundQuery { sql: query.text.clone(), names: names.to_vec(), bindings };
+    Ok(Bound { query, schema, downstream, not_in_views })
+}
+
+pub(super) fn pipeline(work: &mut Work, create: &CreatePipeline) -> Result<()> {
+    let name = catalog::qualify(&create.name);
+    let replaced = match slot(work, ObjectKind::Pipeline, &name, create.if_exists)? {
+        Slot::Keep => return Ok(()),
+        Slot::Free => None,
+        Slot::Replace(id) => Some(id),
+    };
+    match bind(work, &name, replaced, &create.query, &create.columns)? {
+        Bound { not_in_views: Some(what), .. } => {
+            Err(Error::invalid(format!("a pipeline cannot read {what}: name a table, with @incr() for its changes")))
+        }
+        Bound { query, .. } => views::create_pipeline(work, replaced, query, create),
+    }
+}
 
 pub(super) fn view(work: &mut Work, create: &CreateView) -> Result<()> {
     let (name, kind) = (
@@ -20,16 +67,8 @@ pub(super) fn view(work: &mut Work, create: &CreateView) -> Result<()> {
         Slot::Free => None,
         Slot::Replace(id) => Some(id),
     };
-    let resolver = Resolver::for_view(work, &work.session);
-    let schema = resolver.planner().query_as(&create.query, &create.columns)?.plan.schema().clone();
-    let Found { bindings, objects, not_in_views, .. } = resolver.finish();
-    let upstream = replaced.map(|id| catalog::all_dependents(work.txn.state(), id)).transpose()?.unwrap_or_default();
-    if upstream.iter().map(|object| object.id).chain(replaced).any(|id| objects.contains(&id)) {
-        return Err(Error::invalid(format!("{name} would depend on itself")));
-    }
-    // A writer that began before this view existed must not commit without it.
-    objects.iter().try_for_each(|&id| work.txn.touch(id))?;
-    let query = BoundQuery { sql: create.query.text.clone(), names: create.columns.clone(), bindings };
+    let Bound { query, schema, downstream, not_in_views } =
+        bind(work, &name, replaced, &create.query, &create.columns)?;
     if create.materialized {
         return match not_in_views {
             Some(what) => Err(Error::invalid(format!(
@@ -41,7 +80,10 @@ pub(super) fn view(work: &mut Work, create: &CreateView) -> Result<()> {
     let Some(id) = replaced else {
         return Ok(work.txn.create(Transaction::new_id(), Details::View(query).definition(name, None)?)?);
     };
-    if let (Details::View(old), Some(dependent)) = (Details::of(work.txn.read(id)?)?, upstream.first()) {
+    if work.is_deploying {
+        return Details::View(query).save(&mut work.txn, id);
+    }
+    if let (Details::View(old), Some(dependent)) = (Details::of(work.txn.read(id)?)?, downstream.first()) {
         let old = Resolver::for_view(work, &work.session).bound(&old)?.plan.schema().clone();
         let columns = |schema: &datafusion::common::DFSchema| {
             schema.fields().iter().map(|f| (f.name().clone(), f.data_type().clone())).collect::<Vec<_>>()
@@ -54,7 +96,7 @@ pub(super) fn view(work: &mut Work, create: &CreateView) -> Result<()> {
         }
     }
     Details::View(query).save(&mut work.txn, id)?;
-    upstream
+    downstream
         .iter()
         .filter(|object| catalog::kind(object) == Some(ObjectKind::MaterializedView))
         .try_for_each(|view| views::rebuild(work, view.id))
@@ -90,7 +132,14 @@ pub(super) fn stream(
     let (id, initial_rows) = (Transaction::new_id(), options.bool("show_initial_rows")?.unwrap_or(false));
     work.txn.touch(table.id)?;
     work.txn.create(id, Details::Stream(stream.clone()).definition(name, None)?)?;
-    streams::save(work, id, &stream, &Offset { version: work.txn.base().version, initial_rows, partitions: Vec::new() })
+    // Rows that a deployment builds are as much there at the start as if they had been built before it.
+    let is_built = catalog::writer(work.txn.state(), &table).is_some() || catalog::is_refreshed(&table);
+    let starts_after = work.is_deploying && is_built && !initial_rows;
+    if starts_after {
+        work.txn.need_exact_version();
+    }
+    let version = if starts_after { work.txn.state().version } else { work.txn.base().version };
+    streams::save(work, id, &stream, &Offset { version, initial_rows, partitions: Vec::new() })
 }
 
 pub(super) fn schema(work: &mut Work, name: &str, if_not_exists: bool) -> Result<()> {

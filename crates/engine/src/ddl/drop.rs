@@ -9,7 +9,7 @@ use crate::sql::ObjectKind;
 use crate::work::Work;
 use crate::{Error, Result, views};
 
-pub(super) fn objects(work: &mut Work, ids: &[ObjectId], cascade: bool) -> Result<()> {
+pub(crate) fn objects(work: &mut Work, ids: &[ObjectId], cascade: bool) -> Result<()> {
     for &id in ids {
         let Some(object) = work.txn.state().get(id).cloned() else { continue };
         let mut dependents = dependents(work, &object)?;
@@ -28,6 +28,7 @@ pub(super) fn objects(work: &mut Work, ids: &[ObjectId], cascade: bool) -> Resul
         owned.into_iter().chain([id]).try_for_each(|id| work.txn.drop_object(id))?;
         work.due.remove(&id);
         views::release_narrow_tables(work, &object)?;
+        views::release_output(work, &object)?;
     }
     Ok(())
 }
@@ -41,6 +42,10 @@ fn dependents(work: &Work, object: &Object) -> Result<Vec<Arc<Object>>> {
             .filter(|member| member.name().schema == object.name().name)
             .cloned()
             .collect()),
-        _ => catalog::dependents(work.txn.state(), object.id),
+        _ if work.is_deploying => Ok(Vec::from_iter(catalog::writer(work.txn.state(), object).cloned())),
+        _ => Ok(catalog::dependents(work.txn.state(), object.id)?
+            .into_iter()
+            .chain(catalog::writer(work.txn.state(), object).cloned())
+            .collect()),
     }
 }

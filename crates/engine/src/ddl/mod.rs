@@ -8,6 +8,8 @@ mod table;
 
 use evenkeel_store::{Name as StoredName, ObjectId};
 
+pub(crate) use self::alter::{role as column_role, run as alter};
+pub(crate) use self::drop::objects as drop_objects;
 pub(crate) use self::shape::{DEFAULT_RETENTION, NEW_COLUMN_CHOICES, arrange, column_named, retention, widen};
 use crate::catalog;
 use crate::sql::{IfExists, Name, ObjectKind, Statement};
@@ -19,7 +21,11 @@ pub(crate) fn targets(statement: &Statement) -> Vec<Name> {
     match statement {
         Statement::CreateTable(create) => vec![create.name.clone()],
         Statement::CreateView(create) => vec![create.name.clone()],
-        Statement::Alter { name, .. } | Statement::Refresh { name, .. } | Statement::Restore { table: name, .. } => {
+        Statement::CreatePipeline(create) => vec![create.name.clone()],
+        Statement::Alter { name, .. }
+        | Statement::Refresh { name, .. }
+        | Statement::RefreshPipeline(name)
+        | Statement::Restore { table: name, .. } => {
             vec![name.clone()]
         }
         Statement::Drop { names, .. } | Statement::Truncate(names) => names.clone(),
@@ -28,11 +34,32 @@ pub(crate) fn targets(statement: &Statement) -> Vec<Name> {
 }
 
 pub(crate) fn run(work: &mut Work, statement: &Statement) -> Result<String> {
+    let redefines = match statement {
+        Statement::CreateView(create) => create.if_exists == IfExists::Replace,
+        Statement::CreatePipeline(create) => create.if_exists == IfExists::Replace,
+        Statement::CreateTable(create) => create.if_exists == IfExists::Replace,
+        other => matches!(other, Statement::Alter { .. }),
+    };
+    if !redefines || work.is_deploying || catalog::of_kind(work.txn.state(), ObjectKind::Pipeline).is_empty() {
+        return define(work, statement);
+    }
+    let before = work.clone();
+    let summary = define(work, statement)?;
+    crate::deploy::guard(&before, work).map(|()| summary)
+}
+
+fn define(work: &mut Work, statement: &Statement) -> Result<String> {
     let (verb, kind) = match statement {
         Statement::CreateTable(create) => return table::create(work, create),
         Statement::Restore { table, to } => return table::restore(work, table, to),
         Statement::Refresh { name, mode, .. } => {
-            return views::request_refresh(work, name, *mode).map(|()| "REFRESH".into());
+            return views::request_refresh(work, ObjectKind::MaterializedView, name, *mode).map(|()| "REFRESH".into());
+        }
+        Statement::RefreshPipeline(name) => {
+            return views::request_refresh(work, ObjectKind::Pipeline, name, None).map(|()| "REFRESH".into());
+        }
+        Statement::CreatePipeline(create) => {
+            create::pipeline(work, create).map(|()| ("CREATE", ObjectKind::Pipeline))?
         }
         Statement::Truncate(names) => return truncate(work, names),
         Statement::CreateView(create) => {
@@ -69,7 +96,7 @@ pub(crate) fn run(work: &mut Work, statement: &Statement) -> Result<String> {
 fn truncate(work: &mut Work, names: &[Name]) -> Result<String> {
     for name in names {
         let table = catalog::find(work.txn.state(), name)?.clone();
-        catalog::table_details(&table)?;
+        catalog::writable_details(work.txn.state(), &table)?;
         work.txn.truncate(table.id)?;
         load::forget_loads(work, table.id, 0)?;
     }
@@ -77,7 +104,7 @@ fn truncate(work: &mut Work, names: &[Name]) -> Result<String> {
 }
 
 /// The object that `ALTER` or `DROP` names, unless it is missing and may be.
-fn existing(work: &mut Work, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<Option<ObjectId>> {
+pub(crate) fn existing(work: &mut Work, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<Option<ObjectId>> {
     let Some(object) = work.txn.state().find(&catalog::filed_name(kind, name)) else {
         if if_exists {
             work.notices.push(format!("{kind} {name} does not exist: skipped"));

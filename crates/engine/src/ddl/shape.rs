@@ -1,11 +1,16 @@
 //! A table's columns, order and options.
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use evenkeel_store::{Column, ColumnId, TableDef};
 
+use crate::catalog::WatermarkRule;
 use crate::catalog::{DAY_MICROS, NewColumn, TableDetails};
 use crate::error::suggestion;
+use crate::query::Resolver;
+use crate::sql::WatermarkClause;
 use crate::sql::{Options, Period, type_name};
+use crate::work::Work;
 use crate::{Error, Result};
 
 pub(crate) const DEFAULT_RETENTION: i64 = 7 * DAY_MICROS;
@@ -16,7 +21,15 @@ pub(crate) const NEW_COLUMN_CHOICES: [(&str, NewColumn); 4] = [
     ("fail", NewColumn::Fail),
 ];
 
-const OPTIONS: [&str; 5] = ["sequence", "retention", "tombstone_retention", "partition_retention", "on_new_column"];
+const OPTIONS: [&str; 7] = [
+    "idle_timeout",
+    "max_future",
+    "sequence",
+    "retention",
+    "tombstone_retention",
+    "partition_retention",
+    "on_new_column",
+];
 /// Doris's names. Every table has a changelog here, so the last two have nothing to switch.
 const DORIS_OPTIONS: [&str; 3] = ["changelog.ttl_seconds", "changelog.enable", "changelog.need_historical_value"];
 
@@ -85,6 +98,24 @@ pub(crate) fn widen(def: &mut TableDef, details: &TableDetails, id: ColumnId, to
     Ok(())
 }
 
+pub(crate) fn watermark(work: &Work, def: &TableDef, clause: &WatermarkClause) -> Result<WatermarkRule> {
+    let refuse = |why: &str| Error::invalid(format!("WATERMARK FOR {}: {why}", clause.column));
+    let column = column_named(&def.columns, &clause.column).map_err(|error| refuse(error.message()))?;
+    if !matches!(column.data_type, DataType::Timestamp(..)) {
+        return Err(refuse(&format!("it is {}, not TIMESTAMP or TIMESTAMPTZ", type_name(&column.data_type))));
+    }
+    let delay = match clause.delay.as_ref().map(|delay| Resolver::new(work).planner().evaluate(delay)).transpose()? {
+        None => 0,
+        Some(ScalarValue::IntervalMonthDayNano(Some(delay)))
+            if delay.months == 0 && delay.days >= 0 && delay.nanoseconds >= 0 =>
+        {
+            i64::from(delay.days).saturating_mul(DAY_MICROS).saturating_add(delay.nanoseconds / 1000)
+        }
+        Some(_) => return Err(refuse("the delay must be an interval of days or less, such as INTERVAL '5 minutes'")),
+    };
+    Ok(WatermarkRule { column: column.id, delay })
+}
+
 /// `Some(None)` is for ever.
 pub(crate) fn retention(options: &Options) -> Result<Option<Option<i64>>> {
     let seconds = options.number::<u32>("changelog.ttl_seconds")?.map(|seconds| Some(i64::from(seconds) * 1_000_000));
@@ -100,6 +131,16 @@ pub(super) fn set_options(def: &mut TableDef, details: &mut TableDetails, option
     details.partition_retention = period("partition_retention")?.unwrap_or(details.partition_retention);
     details.on_new_column = options.one_of("on_new_column", &NEW_COLUMN_CHOICES)?.unwrap_or(details.on_new_column);
     let refuse = |name, why: &str| Err(Error::invalid(format!("option {name} {why}")).at(options.place(name)));
+    details.idle_timeout = period("idle_timeout")?.unwrap_or(details.idle_timeout);
+    details.max_future = period("max_future")?.map_or(details.max_future, |limit| limit.or(Some(i64::MAX)));
+    for name in ["idle_timeout", "max_future"].into_iter().filter(|name| options.text(name).is_some()) {
+        if details.watermark.is_none() {
+            return refuse(name, "needs a WATERMARK among the table's columns");
+        }
+    }
+    if details.idle_timeout == Some(0) {
+        return refuse("idle_timeout", "must be longer than 0; 'forever' turns it off");
+    }
     if let Some(names) = options.list("sequence") {
         details.sequence = ids_named(&def.columns, &names)
             .map_err(|error| error.context("option sequence").at(options.place("sequence")))?;

@@ -5,6 +5,7 @@ use evenkeel_store::{Column, Duplicates, ObjectId, Replacement, Table, TableDef,
 
 use super::shape::{self, DEFAULT_RETENTION, ids_named};
 use super::{Slot, drop, slot};
+use crate::catalog::WatermarkRule;
 use crate::catalog::{self, Details, TableDetails};
 use crate::query::{self, Resolver, Rows};
 use crate::sql::{self, ColumnDefinition, CreateTable, ObjectKind, ReadClause, TableContent};
@@ -35,6 +36,9 @@ pub(super) fn create(work: &mut Work, create: &CreateTable) -> Result<String> {
         (details.primary_key, details.partition_by, details.cluster_by) =
             (ids(&create.primary_key)?, ids(&create.partition_by)?, ids(&create.cluster_by)?);
         shape::arrange(&mut def, &details);
+    }
+    if let Some(clause) = &create.watermark {
+        details.watermark = Some(shape::watermark(work, &def, clause)?);
     }
     let inherits_order = !declares_order && matches!(create.content, TableContent::Query { .. });
     let id = match replaced {
@@ -67,7 +71,7 @@ fn describe(work: &mut Work, create: &CreateTable) -> Result<(TableDef, TableDet
         TableContent::Empty => None,
         TableContent::Clone { source, at } => {
             let source = read_at(work, source, at.as_ref())?;
-            return Ok(as_clone(source.clone()).map(|(def, details)| (def, details, Content::Clone(source)))?);
+            return as_clone(source.clone()).map(|(def, details)| (def, details, Content::Clone(source)));
         }
         TableContent::Query { query, names } => {
             let resolver = Resolver::new(work);
@@ -147,7 +151,8 @@ fn as_clone(source: Table) -> Result<(TableDef, TableDetails)> {
         def.column(unused).is_err().then(|| (Column::new(unused, "", arrow::datatypes::DataType::Boolean), 0)),
     );
     match Details::of(source.object())? {
-        Details::Table(mut details) => {
+        Details::Table(mut details) if details.written_by.is_none() => {
+            details.watermark.take_if(|rule| def.column(rule.column).is_err());
             details.cluster_by.retain(|&id| def.column(id).is_ok());
             details.sequence.retain(|&id| def.column(id).is_ok());
             details.inferred.retain(|&id| def.column(id).is_ok());
@@ -202,6 +207,13 @@ fn reuse(
         details.sequence = ids_named(&def.columns, &names(new, &new_details.sequence)?)?;
         shape::arrange(&mut def, &details);
     }
+    if !inherits_order || new_details.watermark.is_some() {
+        let own = |rule: WatermarkRule| {
+            Ok::<_, Error>(WatermarkRule { column: ids_named(&def.columns, &names(new, &[rule.column])?)?[0], ..rule })
+        };
+        details.watermark = new_details.watermark.map(own).transpose()?;
+        details.idle_timeout.take_if(|_| new_details.watermark.is_none());
+    }
     shape::set_options(&mut def, &mut details, &create.options)?;
     work.txn.define(id, |definition| definition.table = Some(def))?;
     Details::Table(details).save(&mut work.txn, id)?;
@@ -237,7 +249,7 @@ fn fill(work: &mut Work, id: ObjectId, rows: Option<Rows>, replaces: bool) -> Re
 
 pub(super) fn restore(work: &mut Work, name: &sql::Name, to: &ReadClause) -> Result<String> {
     let table = catalog::find(work.txn.state(), name)?.clone();
-    catalog::table_details(&table)?;
+    catalog::writable_details(work.txn.state(), &table)?;
     let version = query::version_of(&work.txn, &table, &Resolver::new(work).planner().read(to)?)?;
     let then = work.txn.table(table.id)?.as_it_was(version)?;
     work.txn.restore(table.id, &then, &table.table()?.columns)?;

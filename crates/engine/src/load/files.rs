@@ -6,8 +6,8 @@ use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 use evenkeel_store::{Column, Frame, KeySet, ObjectId, Task, Version, system};
 
-use super::{ensure_side_table, side_table};
 use crate::catalog::Role;
+use crate::side_tables::{ensure_side_table, side_table};
 use crate::work::Work;
 use crate::{Error, Result};
 

@@ -9,9 +9,9 @@ use evenkeel_formats::{Op as SourceOp, Reject, Source, reject_rows};
 use evenkeel_store::{Column, Frame, ObjectId, Op, Replacement, Staged, Staging, Store, TableDef, Task, system};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{ensure_side_table, side_table};
 use crate::catalog::{self, Role};
 use crate::query::{Resolver, as_type};
+use crate::side_tables::{ensure_side_table, side_table};
 use crate::sql::{self, ColumnDefinition, ObjectKind, Write, WritePlan};
 use crate::work::Work;
 use crate::{Error, Result};
@@ -73,6 +73,12 @@ pub(super) fn store(work: &mut Work, table: ObjectId, rejects: &Staged, replace:
     Ok(())
 }
 
+pub(crate) fn add_to_quarantine(work: &mut Work, table: ObjectId, records: &[Reject]) -> Result<()> {
+    let mut rejects = Rejects::new(&work.db.store);
+    records.chunks(BATCH_RECORDS).try_for_each(|records| rejects.push(records))?;
+    store(work, table, &rejects.finish()?, false)
+}
+
 /// The version of the quarantine's last change, by which a retry knows that it has read all of it.
 pub(super) fn last_change(work: &Work, table: ObjectId) -> i64 {
     side_table(&work.txn, table, &Role::Quarantine).map_or(0, |quarantine| quarantine.written)
@@ -107,7 +113,7 @@ pub(crate) fn quarantined(work: &Work, table: ObjectId) -> Result<Vec<(Reject, i
 }
 
 /// Lets `edit` change or remove each of the table's quarantined records.
-fn revise(work: &mut Work, table: ObjectId, edit: impl Fn(Reject) -> Option<Reject>) -> Result<()> {
+pub(crate) fn revise(work: &mut Work, table: ObjectId, edit: impl Fn(Reject) -> Option<Reject>) -> Result<()> {
     let records: Vec<Reject> = quarantined(work, table)?.into_iter().filter_map(|(reject, ..)| edit(reject)).collect();
     let mut rejects = Rejects::new(&work.db.store);
     records.chunks(BATCH_RECORDS).try_for_each(|records| rejects.push(records))?;
@@ -150,8 +156,8 @@ pub(crate) fn discard(work: &mut Work, delete: &Write) -> Result<String> {
             chosen.entry(text(0)).or_default().insert([1, 2, 3].map(text));
         }
     }
-    let tables: Vec<_> = catalog::of_kind(work.txn.state(), ObjectKind::Table).into_iter().cloned().collect();
-    for table in tables {
+    let tables = [ObjectKind::Table, ObjectKind::MaterializedView].map(|kind| catalog::of_kind(work.txn.state(), kind));
+    for table in tables.concat().into_iter().cloned().collect::<Vec<_>>() {
         let Some(chosen) = chosen.get(&table.name().to_string()) else { continue };
         let is_chosen =
             |reject: &Reject| chosen.contains(&[reject.file.clone(), reject.line.to_string(), reject.record.clone()]);

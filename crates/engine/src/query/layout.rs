@@ -94,6 +94,12 @@ impl Layout {
         self
     }
 
+    pub fn with_arrival(mut self) -> Self {
+        let column = system::column(system::ARRIVAL);
+        self.push(evenkeel_incremental::ARRIVAL, column.data_type.clone(), Origin::Stored(column));
+        self
+    }
+
     pub fn project(&self, positions: &[usize]) -> Result<Self> {
         let origins = positions.iter().map(|&position| self.origins[position].clone()).collect();
         Ok(Self {
@@ -110,6 +116,15 @@ impl Layout {
             Origin::Stored(column) => Some(column),
             _ => None,
         }
+    }
+
+    /// For each column, a name that outlasts renames.
+    pub fn identities(&self) -> Vec<String> {
+        let identity = |at: usize| match self.stored(at) {
+            Some(column) => format!("#{}", column.id),
+            None => self.schema.field(at).name().clone(),
+        };
+        (0..self.origins.len()).map(identity).collect()
     }
 
     /// Whether it shows when rows were committed.

@@ -10,7 +10,7 @@ mod run;
 
 pub(crate) use self::layout::{Layout, as_type};
 pub(crate) use self::past::{dropped_at_tag, version_of};
-pub(crate) use self::provider::Provider;
+pub(crate) use self::provider::{Follow, Provider};
 pub(crate) use self::resolve::{Found, Resolver};
 pub use self::run::Rows;
 pub(crate) use self::run::{execute, explain, rows};

@@ -7,6 +7,7 @@ use evenkeel_store::{
     Change, ChangeKind, Clock, Column, Frame, FrameIter, Object, Snapshot, Table, Task, Transaction, Version, system,
 };
 
+use super::Follow;
 use super::{Layout, Provider};
 use crate::catalog::{self, StreamKind};
 use crate::sql::{self, Options, Planner, Read};
@@ -101,13 +102,16 @@ impl Reading<'_> {
                 let (kind, from, to) = self.range(&object, options)?;
                 let is_logged = from >= self.txn.store().horizon(&object)?.version;
                 let (layout, table) = (layout(&table).with_hidden(self.hidden, true), table.at(to));
-                Ok(Provider::ordered(table.clone(), layout, move |shown| {
+                let is_open = options.iter().all(|(name, _)| ["type", "incrementtype"].contains(&name));
+                let mut provider = Provider::ordered(table.clone(), layout, move |shown| {
                     let columns = streams::columns_to_read(table.def(), kind, shown, &[]);
                     match is_logged {
                         true => table.feed(kind.into(), Task::run(table.changes(from, &columns, false))),
                         false => difference(&table, from, &columns),
                     }
-                }))
+                });
+                provider.follow = if is_open { Follow::Changes(kind) } else { Follow::Never };
+                Ok(provider)
             }
             _ => {
                 let version = version_of(self.txn, &object, read)?;

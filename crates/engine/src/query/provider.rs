@@ -1,5 +1,6 @@
 //! What DataFusion is given for a table, for its past, or for its changes.
 
+use evenkeel_incremental::WatermarkId;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,16 +9,21 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use evenkeel_store::system;
 use evenkeel_store::{Clock, FrameIter, Table, Task, Version, ZoneStats};
 
 use super::Layout;
 use super::exec::ScanExec;
 use super::prune::Filters;
 use crate::Result;
+use crate::catalog::StreamKind;
 use crate::sql::Relation;
+use crate::sql::Timeline;
+use crate::watermarks::Marks;
 
 type Read = dyn Fn(&Layout) -> evenkeel_store::Result<FrameIter> + Send + Sync;
 
+#[derive(Clone)]
 enum Source {
     Rows,
     History {
@@ -29,19 +35,32 @@ enum Source {
     Ordered(Arc<Read>),
 }
 
+/// How a pipeline would read a table that is named in this way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Follow {
+    Appends,
+    Changes(StreamKind),
+    Lookup,
+    /// A part of its past, which no pipeline can follow.
+    Never,
+}
+
+#[derive(Clone)]
 pub(crate) struct Provider {
     pub table: Table,
     pub layout: Layout,
+    pub follow: Follow,
+    pub marks: Marks,
     source: Source,
 }
 
 impl Provider {
     pub fn rows(table: Table, layout: Layout) -> Self {
-        Self { table, layout, source: Source::Rows }
+        Self { table, layout, follow: Follow::Never, marks: Marks::default(), source: Source::Rows }
     }
 
     pub fn history(table: Table, layout: Layout, clock: Clock, floor: Version, at: Option<i64>) -> Self {
-        Self { table, layout, source: Source::History { clock, floor, at } }
+        Self { source: Source::History { clock, floor, at }, ..Self::rows(table, layout) }
     }
 
     pub fn ordered(
@@ -49,7 +68,34 @@ impl Provider {
         layout: Layout,
         read: impl Fn(&Layout) -> evenkeel_store::Result<FrameIter> + Send + Sync + 'static,
     ) -> Self {
-        Self { table, layout, source: Source::Ordered(Arc::new(read)) }
+        Self { source: Source::Ordered(Arc::new(read)), ..Self::rows(table, layout) }
+    }
+
+    pub fn following(self, follow: Follow, marks: Marks) -> Self {
+        Self { follow, marks, ..self }
+    }
+
+    pub fn of(provider: &dyn TableProvider) -> Option<&Self> {
+        (provider as &dyn std::any::Any).downcast_ref()
+    }
+
+    pub const TIMELINE: Timeline = Timeline {
+        with_arrival: |provider| {
+            let own = Self::of(provider)?;
+            Some(Arc::new(Self { layout: own.layout.clone().with_arrival(), ..own.clone() }))
+        },
+        watermark: |provider, at| {
+            let Some((own, id)) = Self::of(provider).and_then(|own| Some((own, own.watermark(at)?))) else {
+                return Ok(None);
+            };
+            Ok(Some((id, own.marks.at(id.1, own.table.version())?)))
+        },
+    };
+
+    /// That of the column at this position, if it has one.
+    pub fn watermark(&self, at: usize) -> Option<WatermarkId> {
+        let column = self.layout.stored(at).filter(|column| self.marks.columns.contains(&column.id))?;
+        Some((self.table.object().id, column.id))
     }
 
     pub fn into_relation(self) -> Relation {
@@ -69,11 +115,22 @@ impl Provider {
                     table.scan(&shown.needed_as_views(), Some(&|zones: &ZoneStats| filters.keep(zones, &is_own)))?
                 }
             },
-            &Source::History { clock, floor, at } => vec![Task::new(rows, move || {
-                // A key's versions are read all together or not at all, since each ends where the next begins.
-                let is_key = |id| table.def().keyed && table.def().key.contains(&id);
-                table.history(clock, floor, at, Some(&|zones: &ZoneStats| filters.keep(zones, &is_key)))
-            })],
+            &Source::History { clock, floor, at } => {
+                let wants_arrival = shown.needed().iter().any(|column| column.id == system::ARRIVAL);
+                vec![Task::new(rows, move || {
+                    // A key's versions are read all together or not at all, since each ends where the next begins.
+                    let is_key = |id| table.def().keyed && table.def().key.contains(&id);
+                    let (frames, table) = (
+                        table.history(clock, floor, at, Some(&|zones: &ZoneStats| filters.keep(zones, &is_key)))?,
+                        table.clone(),
+                    );
+                    Ok(if wants_arrival {
+                        Box::new(frames.map(move |frame| table.with_arrival(frame?)))
+                    } else {
+                        frames
+                    })
+                })]
+            }
             Source::Ordered(read) => {
                 let (read, shown) = (read.clone(), shown.clone());
                 vec![Task::new(rows, move || read(&shown))]

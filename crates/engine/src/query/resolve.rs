@@ -9,10 +9,13 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use evenkeel_store::{Column, Object, ObjectId, Table, Transaction, Version};
 
+use super::Follow;
 use super::{Layout, Provider, Rows, execute, past};
 use crate::catalog::{self, Binding, BoundQuery, Details};
-use crate::sql::{self, ObjectKind, PlannedQuery, Planner, Read, Reference, Relation, Relations};
+use crate::sql::Timeline;
+use crate::sql::{self, PlannedQuery, Planner, Read, Reference, Relation, Relations};
 use crate::streams::Consumption;
+use crate::watermarks::Marks;
 use crate::work::Work;
 use crate::{Error, Result, streams, system, views};
 
@@ -103,7 +106,10 @@ impl<'a> Resolver<'a> {
 
     /// Inside a transaction, a view shows the writes made so far.
     fn transaction_for(&self, object: &Object) -> Result<&Transaction> {
-        if self.raw || self.work.is_pristine() || catalog::kind(object) != Some(ObjectKind::MaterializedView) {
+        if self.raw
+            || self.work.is_pristine()
+            || !(catalog::is_refreshed(object) || catalog::writer(self.work.txn.state(), object).is_some())
+        {
             return Ok(&self.work.txn);
         }
         match self.settled.get() {
@@ -158,6 +164,14 @@ impl<'a> Resolver<'a> {
             )));
         }
         match (&details, &reference.read) {
+            (Details::Pipeline(_), _) => {
+                let output = self.work.txn.state().object(catalog::output(&object).unwrap_or_default())?;
+                Err(Error::invalid(format!(
+                    "{} keeps no rows: read its output, {}",
+                    catalog::describe(&object),
+                    output.name()
+                )))
+            }
             (Details::View(_), Read::History(_) | Read::Incr(_)) => Err(Error::invalid(format!(
                 "{} keeps no rows, so it has no changes: make it a materialized view",
                 catalog::describe(&object)
@@ -186,7 +200,8 @@ impl<'a> Resolver<'a> {
             if object.dropped.is_some() { txn.table_of(object)? } else { txn.table(object.id)? }.metered(&self.meter);
         self.found.borrow_mut().inputs.insert(object.id);
         let layout = |table: &Table| Layout::new(&bound_columns(table, binding), zone);
-        if reference.read != Read::Current {
+        let marks = Marks::of(txn, table.object())?;
+        if !matches!(reference.read, Read::Current | Read::Lookup) {
             self.found.borrow_mut().not_incremental.get_or_insert(format!("it reads the past of {}", object.name()));
             self.found.borrow_mut().reads_history = true;
             // A stored query keeps to the columns that it was bound to, whatever the table had then.
@@ -196,7 +211,9 @@ impl<'a> Resolver<'a> {
                 hidden: &reference.hidden,
                 old_columns: binding.is_none(),
             };
-            return Ok(reading.provider(table, &reference.read, layout)?.into_relation());
+            let mut provider = reading.provider(table, &reference.read, layout)?;
+            provider.marks = marks;
+            return Ok(provider.into_relation());
         }
         if !self.raw
             && let Some(warning) = views::check_readable(txn.state(), table.object())?
@@ -214,7 +231,8 @@ impl<'a> Resolver<'a> {
                 txn.need_exact_version();
             }
         }
-        Ok(Provider::rows(table, layout).into_relation())
+        let follow = if reference.read == Read::Lookup { Follow::Lookup } else { Follow::Appends };
+        Ok(Provider::rows(table, layout).following(follow, marks).into_relation())
     }
 }
 
@@ -233,6 +251,10 @@ impl Relations for Resolver<'_> {
     fn resolve(&self, reference: &Reference) -> Result<Relation> {
         self.resolve_in(reference, self.session)
     }
+
+    fn timeline(&self) -> Timeline {
+        Provider::TIMELINE
+    }
 }
 
 /// Resolves names for a stored query, in that query's session.
@@ -244,5 +266,9 @@ struct Scoped<'a> {
 impl Relations for Scoped<'_> {
     fn resolve(&self, reference: &Reference) -> Result<Relation> {
         self.resolver.resolve_in(reference, self.session)
+    }
+
+    fn timeline(&self) -> Timeline {
+        Provider::TIMELINE
     }
 }

@@ -1,38 +1,46 @@
-//! DataFusion's physical optimiser rules, one of them guarded.
+//! DataFusion's physical optimiser rules, and one more before its last check.
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, config::ConfigOptions};
-use datafusion::physical_optimizer::{
-    PhysicalOptimizerRule, optimizer::PhysicalOptimizer, sanity_checker::SanityCheckPlan,
-};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer};
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
-
-pub(super) fn rules() -> Vec<Rule> {
+pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
-    if let Some(last) = rules.iter_mut().rfind(|rule| rule.name() == "ProjectionPushdown") {
-        *last = Arc::new(KeepsOrder(last.clone()));
-    }
+    rules.insert(rules.len() - 1, Arc::new(RestoreSorts));
     rules
 }
 
-/// Moving a projection into a join can forget that a column is constant, after a sort by it was dropped for that reason.
+/// A sort by a constant column is dropped, and moving a projection can then forget that the column is constant.
 #[derive(Debug)]
-struct KeepsOrder(Rule);
+struct RestoreSorts;
 
-impl PhysicalOptimizerRule for KeepsOrder {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, config: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let moved = self.0.optimize(plan.clone(), config)?;
-        Ok(SanityCheckPlan::new().optimize(moved, config).unwrap_or(plan))
+fn restore_sorts(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let (mut inputs, mut lacks_one): (Vec<_>, _) = (plan.children().into_iter().cloned().collect(), false);
+    for (input, required) in inputs.iter_mut().zip(plan.required_input_ordering()) {
+        let Some(order) = required.map(|required| required.into_single()) else { continue };
+        if !input.equivalence_properties().ordering_satisfy_requirement(order.clone())? {
+            *input = Arc::new(SortExec::new(order.into(), input.clone()).with_preserve_partitioning(true));
+            lacks_one = true;
+        }
+    }
+    Ok(if lacks_one { Transformed::yes(replace_children_if_necessary(plan, inputs)?) } else { Transformed::no(plan) })
+}
+
+impl PhysicalOptimizerRule for RestoreSorts {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        plan.transform_up(restore_sorts).data()
     }
 
     fn name(&self) -> &str {
-        self.0.name()
+        "RestoreSorts"
     }
 
     fn schema_check(&self) -> bool {
-        self.0.schema_check()
+        true
     }
 }

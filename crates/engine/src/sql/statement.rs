@@ -20,6 +20,7 @@ pub enum Statement {
     Write(Box<Write>),
     CreateTable(Box<CreateTable>),
     CreateView(Box<CreateView>),
+    CreatePipeline(Box<CreatePipeline>),
     /// `source` is a table or a view, whichever word came before it.
     CreateStream {
         name: Name,
@@ -53,6 +54,7 @@ pub enum Statement {
         mode: Option<RefreshMode>,
         dry_run: bool,
     },
+    RefreshPipeline(Name),
     ExplainRefresh(Name),
     Restore {
         table: Name,
@@ -161,6 +163,7 @@ pub(super) enum ReadForm {
     SourceTime(Box<ast::Expr>),
     History(Vec<Argument>),
     Incr(Vec<Argument>),
+    Lookup,
     Snapshot,
     Reset,
 }
@@ -186,6 +189,7 @@ pub enum ObjectKind {
     View,
     MaterializedView,
     Stream,
+    Pipeline,
     Schema,
     Tag,
 }
@@ -197,6 +201,7 @@ impl fmt::Display for ObjectKind {
             Self::View => "view",
             Self::MaterializedView => "materialized view",
             Self::Stream => "stream",
+            Self::Pipeline => "pipeline",
             Self::Schema => "schema",
             Self::Tag => "tag",
         })
@@ -222,8 +227,17 @@ pub struct CreateTable {
     pub primary_key: Vec<String>,
     pub partition_by: Vec<String>,
     pub cluster_by: Vec<String>,
+    pub watermark: Option<WatermarkClause>,
     pub options: Options,
     pub content: TableContent,
+}
+
+/// `WATERMARK FOR column AS column - delay`.
+#[derive(Clone, Debug)]
+pub struct WatermarkClause {
+    pub column: String,
+    /// An interval, as SQL.
+    pub delay: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -250,6 +264,18 @@ pub struct CreateView {
     /// Empty for a plain view.
     pub options: Options,
     pub query: Query,
+}
+
+#[derive(Clone, Debug)]
+pub struct CreatePipeline {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub into: Name,
+    /// New names for the query's first columns.
+    pub columns: Vec<String>,
+    pub options: Options,
+    pub query: Query,
+    pub emits_on_close: bool,
 }
 
 /// Only a table's columns and order can be altered, and a plain view can only be renamed.
@@ -283,6 +309,8 @@ pub enum Alteration {
     SetOptions(Options),
     /// No columns means `CLUSTER BY NONE`.
     ClusterBy(Vec<String>),
+    /// `None` is `DROP WATERMARK`.
+    SetWatermark(Option<WatermarkClause>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use crate::work::Work;
 use crate::{Error, Result};
 
 /// A length of time as an option would give it.
-pub(super) fn period(micros: Option<i64>) -> String {
+pub(crate) fn period(micros: Option<i64>) -> String {
     let units = [(DAY_MICROS, "day"), (3_600_000_000, "hour"), (60_000_000, "minute"), (1_000_000, "second")];
     match micros {
         None => "forever".into(),
@@ -22,7 +22,7 @@ pub(super) fn period(micros: Option<i64>) -> String {
     }
 }
 
-pub(super) fn column_list(def: &TableDef, ids: &[ColumnId]) -> Result<String> {
+pub(crate) fn column_list(def: &TableDef, ids: &[ColumnId]) -> Result<String> {
     Ok(def.columns_of(ids)?.iter().map(|column| quote_name(&column.name)).collect::<Vec<_>>().join(", "))
 }
 
@@ -42,12 +42,15 @@ fn renamed(query: &BoundQuery) -> String {
     }
 }
 
-pub(super) fn create_statement(work: &Work, object: &Object) -> Result<String> {
+pub(crate) fn create_statement(work: &Work, object: &Object) -> Result<String> {
     let name = quoted(object.name());
     Ok(match Details::of(object)? {
         Details::Table(details) => create_table(&name, object.table()?, &details)?,
         Details::View(query) => format!("CREATE VIEW {name}{} AS {}", renamed(&query), query.sql),
-        Details::MaterializedView(view) => {
+        Details::MaterializedView(view) | Details::Pipeline(view) => {
+            let table = view
+                .pipeline
+                .map_or(Ok(object), |pipeline| work.txn.state().object(pipeline.into).map(AsRef::as_ref))?;
             let refresh = match view.refresh {
                 Refresh::OnCommit => "on_commit".into(),
                 Refresh::Manual => "manual".into(),
@@ -58,9 +61,18 @@ pub(super) fn create_statement(work: &Work, object: &Object) -> Result<String> {
                 ("require_incremental", view.require_incremental.then(|| "true".into())),
                 ("on_error", view.serve_stale.then(|| "serve_stale".into())),
                 ("time_zone", Some(view.time_zone.replace("+00:00", "UTC"))),
-                ("retention", Some(period(object.table()?.retention))),
+                ("commit_empty", view.pipeline.filter(|pipeline| pipeline.commit_empty).map(|_| "true".into())),
+                ("retention", Some(period(table.table()?.retention))),
             ]);
-            format!("CREATE MATERIALIZED VIEW {name}{} {options} AS {}", renamed(&view.query), view.query.sql)
+            let rest = format!("{} {options} AS {}", renamed(&view.query), view.query.sql);
+            match view.pipeline {
+                Some(pipeline) => format!(
+                    "CREATE PIPELINE {name} INTO {}{rest}{}",
+                    quoted(table.name()),
+                    if pipeline.emits_on_close { " EMIT ON WINDOW CLOSE" } else { "" }
+                ),
+                None => format!("CREATE MATERIALIZED VIEW {name}{rest}"),
+            }
         }
         Details::Stream(stream) => {
             let kind = KINDS.iter().find(|(_, kind)| *kind == stream.kind).map(|(name, _)| name.to_string());
@@ -86,6 +98,8 @@ fn create_table(name: &str, def: &TableDef, details: &TableDetails) -> Result<St
     let options = with(vec![
         ("sequence", Some(column_list(def, &details.sequence)?).filter(|list| !list.is_empty())),
         ("retention", Some(period(def.retention))),
+        ("idle_timeout", details.idle_timeout.map(|micros| period(Some(micros)))),
+        ("max_future", details.max_future.map(|micros| period(Some(micros).filter(|it| *it < i64::MAX)))),
         ("tombstone_retention", def.tombstone_retention.map(|micros| period(Some(micros)))),
         ("partition_retention", details.partition_retention.map(|micros| period(Some(micros)))),
         (
@@ -98,8 +112,16 @@ fn create_table(name: &str, def: &TableDef, details: &TableDetails) -> Result<St
     ]);
     let (columns, key) =
         (def.columns.iter().map(column).collect::<Vec<_>>().join(", "), clause(", PRIMARY KEY", &details.primary_key)?);
+    let watermark = details.watermark.map_or(Ok(String::new()), |rule| {
+        let delay = if rule.delay == 0 {
+            String::new()
+        } else {
+            format!(" - INTERVAL '{}'", period(Some(rule.delay)).replace(" ms", " milliseconds"))
+        };
+        column_list(def, &[rule.column]).map(|time| format!(", WATERMARK FOR {time} AS {time}{delay}"))
+    })?;
     Ok(format!(
-        "CREATE TABLE {name} ({columns}{key}){}{} {options}",
+        "CREATE TABLE {name} ({columns}{key}{watermark}){}{} {options}",
         clause(" PARTITION BY", &details.partition_by)?,
         clause(" CLUSTER BY", &details.cluster_by)?
     ))

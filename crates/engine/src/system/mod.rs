@@ -10,6 +10,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 
+pub(crate) use self::definitions::{column_list, create_statement, period};
 pub(crate) use self::report::Report;
 use crate::catalog::{self, INFORMATION_SCHEMA, SYSTEM};
 use crate::error::suggestion;
@@ -19,14 +20,16 @@ use crate::{Error, Result, Rows};
 
 type Source = fn(&Work, &str) -> Result<arrow::array::RecordBatch>;
 
-const TABLES: [(&str, &str, Source); 13] = [
+const TABLES: [(&str, &str, Source); 15] = [
     (SYSTEM, "commits", tables::commits),
     (SYSTEM, "tables", tables::tables),
     (SYSTEM, "files", tables::files),
     (SYSTEM, "streams", tables::streams),
+    (SYSTEM, "pipelines", tables::pipelines),
     (SYSTEM, "refreshes", tables::refreshes),
     (SYSTEM, "quarantine", tables::quarantine),
     (SYSTEM, "tags", tables::tags),
+    (SYSTEM, "deployments", crate::deploy::report),
     (INFORMATION_SCHEMA, "schemata", information::schemata),
     (INFORMATION_SCHEMA, "tables", information::tables),
     (INFORMATION_SCHEMA, "columns", information::columns),
@@ -77,6 +80,7 @@ pub(crate) fn show(work: &Work, show: &Show) -> Result<Rows> {
             let mut objects = tables::of_kinds(work, kinds);
             objects.retain(|object| schema.as_ref().is_none_or(|schema| object.name().schema == *schema));
             match kind {
+                ObjectKind::Pipeline => tables::pipeline_report(work, &objects, zone).map(Rows::of),
                 ObjectKind::Stream => tables::stream_report(work, &objects, zone).map(Rows::of),
                 _ => Report::new(&objects)
                     .text("name", |o| Some(o.name().to_string()))

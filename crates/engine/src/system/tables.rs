@@ -11,6 +11,7 @@ use crate::catalog::{self, Details, Role};
 use crate::sql::ObjectKind;
 use crate::streams::{self, KINDS, Offset};
 use crate::views::{Refreshed, Status};
+use crate::watermarks;
 use crate::work::Work;
 use crate::{Result, load};
 
@@ -51,7 +52,7 @@ pub(super) fn commits(work: &Work, zone: &str) -> Result<RecordBatch> {
         .batch()
 }
 
-pub(super) fn tables(work: &Work, _: &str) -> Result<RecordBatch> {
+pub(super) fn tables(work: &Work, zone: &str) -> Result<RecordBatch> {
     let describe = |object: Arc<Object>| {
         let (segments, horizon) = (work.txn.table_of(&object)?.segments(), work.db.store.horizon(&object)?);
         let (key, error) = match Details::of(&object)? {
@@ -81,6 +82,10 @@ pub(super) fn tables(work: &Work, _: &str) -> Result<RecordBatch> {
         })
         .integer("epoch", |(object, ..)| object.table().ok().map(|def| def.epoch.into()))
         .text("error", |(.., error)| error.clone())
+        .time("watermark", zone, |(object, ..)| {
+            let column = catalog::table_details(object).ok()?.watermark?.column;
+            watermarks::current(&work.txn, (object.id, column)).ok().filter(|at| *at != watermarks::NONE)
+        })
         .batch()
 }
 
@@ -90,6 +95,8 @@ fn label(snapshot: &Snapshot, object: &Object) -> Result<String> {
     let role = match role {
         Role::Quarantine => "quarantine",
         Role::LoadedFiles => "loaded files",
+        Role::Watermarks => "watermarks",
+        Role::Deployments => return Ok("system.deployments".into()),
         Role::State { .. } => "state",
         Role::Narrow { .. } => "narrow",
     };
@@ -159,9 +166,33 @@ pub(super) fn stream_report(work: &Work, objects: &[Arc<Object>], zone: &str) ->
         .batch()
 }
 
+pub(super) fn pipelines(work: &Work, zone: &str) -> Result<RecordBatch> {
+    pipeline_report(work, &of_kinds(work, &[ObjectKind::Pipeline]), zone)
+}
+
+pub(super) fn pipeline_report(work: &Work, objects: &[Arc<Object>], zone: &str) -> Result<RecordBatch> {
+    let state = work.txn.state();
+    let pipelines =
+        objects.iter().map(|object| Ok((object, catalog::progress(object)?))).collect::<Result<Vec<(_, Status)>>>()?;
+    Report::new(&pipelines)
+        .text("name", |(object, _)| Some(object.name().to_string()))
+        .text("output", |(object, _)| Some(state.get(catalog::output(object)?)?.name().to_string()))
+        .boolean("stopped", |(_, status)| Some(status.error.is_some()))
+        .integer("version", |(object, _)| object.progress.holds.iter().map(|hold| hold.version).min())
+        .time("watermark", zone, |(_, status)| {
+            Some(status.pipeline.as_ref()?.watermark).filter(|at| *at != watermarks::NONE)
+        })
+        .integer("late_rows", |(_, status)| Some(status.pipeline.as_ref()?.late_rows as i64))
+        .integer("state_rows", |(_, status)| {
+            status.states.iter().map(|&id| Some(state.get(id)?.row_count() as i64)).sum()
+        })
+        .text("error", |(_, status)| status.error.clone())
+        .batch()
+}
+
 pub(super) fn refreshes(work: &Work, zone: &str) -> Result<RecordBatch> {
     let mut refreshes = Vec::new();
-    for view in of_kinds(work, &[ObjectKind::MaterializedView]) {
+    for view in of_kinds(work, &[ObjectKind::MaterializedView, ObjectKind::Pipeline]) {
         for entry in work.db.store.log(view.id, 0, work.txn.base().version)? {
             let Some(note) = &entry.note else { continue };
             refreshes.push((
@@ -187,7 +218,7 @@ pub(super) fn refreshes(work: &Work, zone: &str) -> Result<RecordBatch> {
 
 pub(super) fn quarantine(work: &Work, zone: &str) -> Result<RecordBatch> {
     let mut records = Vec::new();
-    for table in of_kinds(work, &[ObjectKind::Table]) {
+    for table in of_kinds(work, &[ObjectKind::Table, ObjectKind::MaterializedView]) {
         records.extend(
             load::quarantined(work, table.id)?
                 .into_iter()

@@ -3,17 +3,22 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use datafusion::datasource::empty::EmptyTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, TableSource};
-use evenkeel_formats::{column_type, widens};
+use evenkeel_formats::column_type;
 use evenkeel_incremental::{AggregateId, Plan, Source, State, StateId};
+use evenkeel_incremental::{Tables, WatermarkId};
 use evenkeel_store::{Column, ObjectId, TableDef, Transaction};
 
 use super::compile::Compiled;
+use super::compile::Scanned;
 use super::refresh::Refresher;
-use super::{narrow, tables};
+use super::{narrow, reshape, tables};
 use crate::catalog::{self, Details, Role};
+use crate::query::Follow;
 use crate::query::{self, Layout, Provider, Resolver};
+use crate::watermarks;
 use crate::{Error, Result};
 
 /// Stored with a view's state. Raise it when a release could compute any stored value differently, as when DataFusion
@@ -38,15 +43,8 @@ fn state_definition(state: &State) -> Result<(Role, TableDef)> {
     Ok((Role::State { fingerprint: state.fingerprint.clone() }, def))
 }
 
-fn kept_states(plan: &Plan) -> impl Iterator<Item = (StateId, &State)> {
+pub(super) fn kept_states(plan: &Plan) -> impl Iterator<Item = (StateId, &State)> {
     plan.states().iter().enumerate().filter(|(_, state)| !state.is_output)
-}
-
-/// Whether a table keyed as `own` can hold rows that are unique in the key of `wanted`.
-fn key_holds(own: &TableDef, wanted: &TableDef) -> bool {
-    let positions =
-        |def: &TableDef| def.key.iter().map(|&id| def.columns.iter().position(|c| c.id == id)).collect::<BTreeSet<_>>();
-    !own.keyed || (wanted.keyed && positions(wanted).is_subset(&positions(own)))
 }
 
 impl Refresher<'_> {
@@ -59,7 +57,7 @@ impl Refresher<'_> {
         }
     }
 
-    fn holds_state(&self, table: ObjectId, state: &State) -> Result<bool> {
+    pub fn holds_state(&self, table: ObjectId, state: &State) -> Result<bool> {
         let ((role, wanted), object) = (state_definition(state)?, self.work.txn.read(table)?);
         Ok(Details::of(object)? == Details::Internal { owner: self.id, role }
             && object.table()?.columns == wanted.columns)
@@ -70,7 +68,7 @@ impl Refresher<'_> {
         let (own, wanted) = (self.work.txn.read(self.id)?.table()?, output_definition(compiled)?);
         let same_types = own.columns.iter().map(|c| &c.data_type).eq(wanted.columns.iter().map(|c| &c.data_type));
         let mut fits = same_types
-            && key_holds(own, &wanted)
+            && reshape::key_holds(own, &wanted)
             && self.status.planner == PLANNER
             && kept_states(plan).count() == self.status.states.len();
         for ((_, state), &table) in kept_states(plan).zip(&self.status.states) {
@@ -80,7 +78,7 @@ impl Refresher<'_> {
     }
 
     pub fn build(&mut self, compiled: Arc<Compiled>) -> Result<()> {
-        self.reshape(&compiled)?;
+        reshape::view(self.work, self.id, &output_definition(&compiled)?)?;
         let compiled = self.build_states(compiled)?;
         let zone = self.details.time_zone.clone();
         let Ok(plan) = &compiled.plan else {
@@ -91,7 +89,7 @@ impl Refresher<'_> {
             let rows = query::execute(&self.work.db, &session, &query)?;
             return tables::replace(self.work, self.id, rows, &zone, |_| {});
         };
-        let query = plan.build_output(&|source| Ok(self.source(&compiled, plan, source)?))?;
+        let query = self.query(&compiled, plan, None)?;
         if self.fill(&compiled, plan, plan.states().iter().position(|state| state.is_output), &query)? {
             self.build_states(self.compile()?)?;
         }
@@ -120,7 +118,7 @@ impl Refresher<'_> {
             let name = catalog::internal_name(format!("{id}-state"));
             self.work.txn.create(id, Details::Internal { owner: self.id, role }.definition(name, Some(def))?)?;
             self.status.states.push(id);
-            let query = plan.build_state(state_id, &|source| Ok(self.source(compiled, plan, source)?))?;
+            let query = self.query(compiled, plan, Some(state_id))?;
             if self.fill(compiled, plan, Some(state_id), &query)? {
                 return Ok(true);
             }
@@ -128,8 +126,29 @@ impl Refresher<'_> {
         Ok(false)
     }
 
+    /// The query for a state's rows, or else for the result's.
+    pub fn query(&self, compiled: &Compiled, plan: &Plan, state: Option<StateId>) -> Result<LogicalPlan> {
+        let (known, is_view) = (self.watermarks(compiled)?, self.details.pipeline.is_none());
+        let watermark = |of: &[WatermarkId]| {
+            of.iter()
+                .filter_map(|id| known.get(id))
+                .map(|(_, now)| *now)
+                .min()
+                .filter(|_| is_view)
+                .unwrap_or(watermarks::NONE)
+        };
+        let tables = Tables { source: &|source| Ok(self.source(compiled, plan, source)?), watermark: &watermark };
+        Ok(state.map_or_else(|| plan.build_output(tables), |state| plan.build_state(state, tables))?)
+    }
+
     /// Fills a state's table, or the view's. Returns whether its rows showed another aggregate to be split.
-    fn fill(&mut self, compiled: &Compiled, plan: &Plan, state: Option<StateId>, query: &LogicalPlan) -> Result<bool> {
+    pub fn fill(
+        &mut self,
+        compiled: &Compiled,
+        plan: &Plan,
+        state: Option<StateId>,
+        query: &LogicalPlan,
+    ) -> Result<bool> {
         let table = state.map_or(Ok(self.id), |state| self.state_table(plan, state))?;
         let (rows, mut oversized) = (query::execute(&self.work.db, &compiled.session, query)?, BTreeSet::new());
         tables::replace(self.work, table, rows, &self.details.time_zone, |batch| {
@@ -147,6 +166,10 @@ impl Refresher<'_> {
         mut oversized: BTreeSet<AggregateId>,
         most: i64,
     ) -> Result<bool> {
+        // Splitting reads the inputs again, which a pipeline cannot.
+        if self.details.pipeline.is_some() {
+            return Ok(false);
+        }
         for state in states {
             let groups = self.work.txn.read(self.state_table(plan, state)?)?.row_count();
             oversized.extend(plan.too_coarse(state, groups, most));
@@ -159,8 +182,12 @@ impl Refresher<'_> {
     fn source(&self, compiled: &Compiled, plan: &Plan, source: Source) -> Result<Arc<dyn TableSource>> {
         let (table, layout) = match source {
             Source::Input(input) => {
-                let (id, layout) = &compiled.scans[input as usize];
-                (self.work.txn.table(*id)?, layout.clone())
+                let Scanned { table, layout, follow } = &compiled.scans[input as usize];
+                // A pipeline is built before it has read a row.
+                if follow.is_some_and(|follow| follow != Follow::Lookup) {
+                    return Ok(provider_as_source(Arc::new(EmptyTable::new(layout.schema.clone()))));
+                }
+                (self.work.txn.table(*table)?, layout.clone())
             }
             Source::State(state) => {
                 let table = self.work.txn.table(self.state_table(plan, state)?)?;
@@ -170,30 +197,5 @@ impl Refresher<'_> {
             }
         };
         Ok(provider_as_source(Arc::new(Provider::rows(table.metered(&self.meter), layout))))
-    }
-
-    /// Follows a change of the query's types, which a widened input column can cause, or the loss of its key.
-    fn reshape(&mut self, compiled: &Compiled) -> Result<()> {
-        let (wanted, own) = (output_definition(compiled)?, self.work.txn.read(self.id)?.table()?.clone());
-        let mut def = own.clone();
-        for (column, wanted) in
-            def.columns.iter_mut().zip(&wanted.columns).filter(|(own, wanted)| own.data_type != wanted.data_type)
-        {
-            if !widens(&column.data_type, &wanted.data_type) {
-                let (from, to) = (crate::sql::type_name(&column.data_type), crate::sql::type_name(&wanted.data_type));
-                return Err(Error::invalid(format!(
-                    "its column {} would change from {from} to {to}: drop the view and create it again",
-                    column.name
-                )));
-            }
-            column.data_type = wanted.data_type.clone();
-        }
-        if !key_holds(&own, &wanted) {
-            def = TableDef { retention: def.retention, ..tables::definition(def.columns, &[], false) };
-        }
-        if def != own {
-            self.work.txn.define(self.id, |definition| definition.table = Some(def))?;
-        }
-        Ok(())
     }
 }

@@ -95,6 +95,9 @@ impl Refresher<'_> {
             }
             _ if self.status.needs_build => Some("the query has changed".into()),
             _ if self.holds.iter().any(has_expired) => Some("the changes since the last refresh have expired".into()),
+            _ if self.watermarks(compiled)?.values().any(|(before, now)| now < before) => {
+                Some("a replay has set its watermark back".into())
+            }
             Ok(plan) if !self.state_fits(compiled, plan)? => {
                 Some("the types of its inputs, or evenkeel's release, have changed".into())
             }

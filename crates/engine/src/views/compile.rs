@@ -9,11 +9,14 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, Volatility};
+use evenkeel_incremental::{Facts, Gate, GateKind, Mode, Reading, WatermarkId, watermarks_read};
 use evenkeel_incremental::{Input, Options, Plan, PrepareError};
+use evenkeel_store::ColumnId;
 use evenkeel_store::{Definition, ObjectId};
 use parking_lot::Mutex;
 
 use crate::catalog::ViewDetails;
+use crate::query::Follow;
 use crate::query::{Layout, Provider, Resolver};
 use crate::work::Work;
 use crate::{Error, Result};
@@ -25,14 +28,26 @@ pub(crate) struct Compiled {
     pub session: Arc<SessionState>,
     /// The tables that the query reads.
     pub inputs: BTreeSet<ObjectId>,
-    /// For each of the plan's inputs, by its id: the table, and the columns that the query knows.
-    pub scans: Vec<(ObjectId, Layout)>,
+    /// The plan's inputs, by their ids.
+    pub scans: Vec<Scanned>,
+    /// The watermarks that the result depends on, even when it is run from scratch.
+    pub watermarks: BTreeSet<WatermarkId>,
+    /// Whether it keeps the version of a row's commit, which must then be the true one.
+    pub keeps_versions: bool,
     /// Whether running it twice gives the same rows.
     pub is_repeatable: bool,
     details: ViewDetails,
     split: BTreeSet<u32>,
     /// What it was derived from, with the order of magnitude of each table's size, which guides joins.
     basis: BTreeMap<ObjectId, (Arc<Definition>, u32)>,
+}
+
+pub(crate) struct Scanned {
+    pub table: ObjectId,
+    /// The columns that the query knows.
+    pub layout: Layout,
+    /// `None` in a view, which follows every change.
+    pub follow: Option<Follow>,
 }
 
 #[derive(Default)]
@@ -73,13 +88,24 @@ pub(crate) fn compile(
     let query = resolver.bound(&details.query)?.plan;
     let found = resolver.finish();
 
-    let scans: RefCell<Vec<(ObjectId, Layout)>> = RefCell::default();
-    let options = Options { split: split.clone(), max_cell_rows: work.db.max_cell_rows };
-    let prepared = match &found.not_incremental {
+    let scans: RefCell<Vec<Scanned>> = RefCell::default();
+    let mode =
+        details.pipeline.map_or(Mode::View, |pipeline| Mode::Pipeline { emits_on_close: pipeline.emits_on_close });
+    let options = Options { split: split.clone(), max_cell_rows: work.db.max_cell_rows, mode };
+    let prepared = match found.not_incremental.as_ref().filter(|_| mode == Mode::View) {
         Some(reason) => Err(PrepareError::NotIncremental(reason.clone())),
-        None => evenkeel_incremental::prepare(&query, &session, &|scan| input(scan, &mut scans.borrow_mut()), &options),
+        None => evenkeel_incremental::prepare(
+            &query,
+            &session,
+            &|scan| input(scan, mode, &mut scans.borrow_mut()),
+            &options,
+        ),
     };
+    let scans = scans.into_inner();
     let plan = match prepared {
+        Ok(_) if scans.iter().any(|scan| scan.follow == Some(Follow::Never)) => {
+            Err("it reads a part of a table's past, and not what comes next".to_owned())
+        }
         Ok(plan) => Ok(plan),
         Err(PrepareError::NotIncremental(reason)) => Err(reason),
         Err(PrepareError::Invalid(error)) => return Err(Error::from(error).without_place()),
@@ -89,12 +115,17 @@ pub(crate) fn compile(
     };
     let compiled = Arc::new(Compiled {
         schema: plan.as_ref().map_or_else(|_| query.schema().inner().clone(), |plan| plan.schema().clone()),
+        watermarks: watermarks_read(&query)?,
+        keeps_versions: match mode {
+            Mode::View => orders_by_arrival(&query)?,
+            _ => scans.iter().any(|scan| !scan.layout.hidden.is_empty()),
+        },
         is_repeatable: !found.reads_history && is_repeatable(&query)?,
         basis: found.objects.iter().map(basis).collect::<Result<_, _>>()?,
         plan,
         session: session.clone(),
         inputs: found.inputs,
-        scans: scans.into_inner(),
+        scans,
         details: details.clone(),
         split: split.clone(),
     });
@@ -102,6 +133,15 @@ pub(crate) fn compile(
     cache.retain(|&id, _| work.txn.state().get(id).is_some());
     cache.insert(id, compiled.clone());
     Ok(compiled)
+}
+
+fn orders_by_arrival(query: &LogicalPlan) -> Result<bool> {
+    let mut found = false;
+    query.apply_with_subqueries(|node| {
+        found |= Gate::of(node).is_some_and(|gate| !matches!(gate.kind, GateKind::Closed(_)));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
 }
 
 fn is_repeatable(query: &LogicalPlan) -> Result<bool> {
@@ -119,17 +159,30 @@ fn is_repeatable(query: &LogicalPlan) -> Result<bool> {
 }
 
 /// One table can be scanned with different columns, as through a plain view that was bound earlier.
-fn input(scan: &TableScan, scans: &mut Vec<(ObjectId, Layout)>) -> Option<Input> {
+fn input(scan: &TableScan, mode: Mode, scans: &mut Vec<Scanned>) -> Option<Input> {
     let provider = source_as_provider(&scan.source).ok()?;
-    let Provider { table, layout, .. } = (provider.as_ref() as &dyn std::any::Any).downcast_ref()?;
-    let ids = |layout: &Layout| layout.needed().iter().map(|column| column.id).collect::<Vec<_>>();
-    let (object, columns) = (table.object(), ids(layout));
-    let id =
-        scans.iter().position(|(known, other)| *known == object.id && ids(other) == columns).unwrap_or(scans.len());
+    let provider @ Provider { table, layout, .. } = Provider::of(provider.as_ref())?;
+    let (object, follow, columns) =
+        (table.object(), (mode != Mode::View).then_some(provider.follow), layout.identities());
+    let is_same =
+        |known: &Scanned| known.table == object.id && known.follow == follow && known.layout.identities() == columns;
+    let id = scans.iter().position(is_same).unwrap_or(scans.len());
     if id == scans.len() {
-        scans.push((object.id, layout.clone()));
+        scans.push(Scanned { table: object.id, layout: layout.clone(), follow });
     }
-    let key =
-        table.def().key.iter().filter(|_| table.def().keyed).map(|key| columns.iter().position(|column| column == key));
-    Some(Input { id: id as u64, primary_key: key.collect::<Option<_>>().unwrap_or_default(), rows: object.row_count() })
+    let facts = follow.map_or_else(Facts::default, |follow| Facts {
+        reading: if follow == Follow::Lookup { Reading::Lookup } else { Reading::Appends },
+        watermarks: (0..columns.len())
+            .filter(|_| follow != Follow::Lookup)
+            .filter_map(|at| Some((at, provider.watermark(at)?)))
+            .collect(),
+        table: Some(format!("{} {follow:?}", object.id)),
+        identities: columns.clone(),
+    });
+    // A key can come again among the rows that a pipeline reads, after a delete or an expiry.
+    let is_keyed = table.def().keyed && facts.reading != Reading::Appends;
+    let place =
+        |key: &ColumnId| (0..columns.len()).find(|&at| layout.stored(at).is_some_and(|column| column.id == *key));
+    let primary_key = table.def().key.iter().filter(|_| is_keyed).map(place).collect::<Option<_>>().unwrap_or_default();
+    Some(Input { id: id as u64, primary_key, rows: object.row_count(), facts })
 }

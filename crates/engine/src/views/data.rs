@@ -1,14 +1,17 @@
 //! What an incremental plan reads and writes during one refresh.
 
+use std::collections::BTreeMap;
 use std::collections::HashSet;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float64Type};
+use evenkeel_incremental::WatermarkId;
 use evenkeel_incremental::{Access, Data, Delta, InputId, Plan, Source, StateId};
 use evenkeel_store::{Change, Column, Frame, KeySet, ObjectId, Table, Task, Version, system};
 use rayon::prelude::*;
 
 use super::compile::Compiled;
+use super::compile::Scanned;
 use super::narrow::Route;
 use super::refresh::Refresher;
 use super::tables;
@@ -21,12 +24,20 @@ pub(super) struct Tables<'a, 'w> {
     pub plan: &'a Plan,
     /// The refresh gives way to a full run rather than read a larger table whole.
     pub most_read_whole: u64,
+    pub feed: Feed<'a>,
+}
+
+pub(super) enum Feed<'a> {
+    /// Every change since the last refresh, and each watermark as it was then and as it is now.
+    View(BTreeMap<WatermarkId, (i64, i64)>),
+    /// Some new rows of each input, and the pipeline's watermark before and after them.
+    Pipeline(&'a [Frame], (i64, i64)),
 }
 
 /// The rows added and removed since version `since`.
 pub(super) fn changes(table: &Table, since: Version, columns: &[Column]) -> Result<Frame> {
-    // A raised position changes a row's source time, and nothing else of it.
-    let with_raises = columns.iter().any(|column| column.id == system::SOURCE_TIME);
+    // A raised position changes a row's source time and its arrival, and nothing else of it.
+    let with_raises = columns.iter().any(|column| [system::SOURCE_TIME, system::ARRIVAL].contains(&column.id));
     Ok(Frame::concat(&run(table.changes(since, columns, with_raises))?)?)
 }
 
@@ -110,6 +121,17 @@ impl Tables<'_, '_> {
             .collect()
     }
 
+    fn take_below(&mut self, state: StateId, column: usize, bound: i64, wanted: bool) -> Result<Vec<RecordBatch>> {
+        let (table, layout) = self.state(state)?;
+        let addresses = tables::addresses_below(&table, &table.def().columns[column], bound)?;
+        if addresses.is_empty() {
+            return Ok(Vec::new());
+        }
+        let rows = wanted.then(|| layout.batch(&table.rows_at(&addresses, &table.def().columns)?)).transpose()?;
+        self.refresher.work.txn.remove(table.object().id, addresses)?;
+        Ok(rows.into_iter().collect())
+    }
+
     fn rows(&self, access: &Access, keys: &[ArrayRef]) -> Result<Vec<RecordBatch>> {
         let (frames, shown) = match (Route::new(self.compiled, access)?, access.source) {
             (Some(route), _) => (self.probe_input(&route, keys)?, route.shown),
@@ -139,8 +161,11 @@ fn with_both_zeros(keys: Frame, column: &Column) -> Result<Frame> {
 
 impl Data for Tables<'_, '_> {
     fn delta(&mut self, input: InputId, columns: &[usize]) -> datafusion::error::Result<Delta> {
-        let (id, layout) = &self.compiled.scans[input as usize];
+        let Scanned { table: id, layout, .. } = &self.compiled.scans[input as usize];
         let shown = layout.project(columns)?;
+        if let Feed::Pipeline(rows, _) = self.feed {
+            return Ok(Delta::uniform(shown.batch(&rows[input as usize])?, 1));
+        }
         let (table, since) = (self.table(*id)?, self.refresher.version_of(*id));
         if table.object().written <= since {
             return Ok(Delta::empty(&shown.schema));
@@ -156,6 +181,25 @@ impl Data for Tables<'_, '_> {
     fn head(&mut self, state: StateId, rows: usize) -> datafusion::error::Result<Vec<RecordBatch>> {
         let (table, layout) = self.state(state)?;
         Ok(vec![layout.batch(&table.head(rows).map_err(Error::from)?)?])
+    }
+
+    fn expire(
+        &mut self,
+        state: StateId,
+        column: usize,
+        bound: i64,
+        wanted: bool,
+    ) -> datafusion::error::Result<Vec<RecordBatch>> {
+        Ok(self.take_below(state, column, bound, wanted)?)
+    }
+
+    fn watermark(&self, of: &[WatermarkId]) -> (i64, i64) {
+        match &self.feed {
+            Feed::Pipeline(_, own) => *own,
+            Feed::View(all) => {
+                of.iter().filter_map(|id| all.get(id)).fold((i64::MAX, i64::MAX), |a, b| (a.0.min(b.0), a.1.min(b.1)))
+            }
+        }
     }
 
     fn write_state(&mut self, state: StateId, change: &Delta) -> datafusion::error::Result<()> {

@@ -12,6 +12,7 @@ use super::build::output_definition;
 use super::compile::{Compiled, compile};
 use super::narrow::release_narrow_tables;
 use super::status::Status;
+use crate::catalog::PipelineDetails;
 use crate::catalog::{self, BoundQuery, Details, Refresh, ViewDetails};
 use crate::ddl::{self, DEFAULT_RETENTION};
 use crate::query::{Provider, Resolver};
@@ -22,8 +23,31 @@ use crate::{Error, Result};
 const OPTIONS: [&str; 6] =
     ["refresh", "require_incremental", "time_zone", "on_error", "retention", "changelog.ttl_seconds"];
 
+const PIPELINE_OPTIONS: [&str; 5] = ["refresh", "require_incremental", "time_zone", "commit_empty", "retention"];
+
+pub(super) fn new_details(
+    work: &Work,
+    query: BoundQuery,
+    pipeline: Option<PipelineDetails>,
+    options: &Options,
+) -> Result<ViewDetails> {
+    let time_zone = work.zone().to_owned();
+    let mut details = ViewDetails {
+        query,
+        time_zone,
+        refresh: Refresh::OnCommit,
+        require_incremental: false,
+        serve_stale: false,
+        pipeline,
+    };
+    apply_options(&mut details, options).map(|()| details)
+}
+
 fn apply_options(details: &mut ViewDetails, options: &Options) -> Result<()> {
-    options.check(&OPTIONS)?;
+    options.check(if details.pipeline.is_some() { &PIPELINE_OPTIONS } else { &OPTIONS })?;
+    if let Some(pipeline) = &mut details.pipeline {
+        pipeline.commit_empty = options.bool("commit_empty")?.unwrap_or(pipeline.commit_empty);
+    }
     let refresh = |text: &str| match text.to_lowercase().as_str() {
         "on_commit" => Some(Refresh::OnCommit),
         "manual" => Some(Refresh::Manual),
@@ -41,9 +65,12 @@ fn apply_options(details: &mut ViewDetails, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn compile_checked(work: &Work, id: ObjectId, details: &ViewDetails) -> Result<std::sync::Arc<Compiled>> {
+pub(super) fn compile_checked(work: &Work, id: ObjectId, details: &ViewDetails) -> Result<std::sync::Arc<Compiled>> {
     let compiled = compile(work, id, details, &BTreeSet::new())?;
     match &compiled.plan {
+        Err(reason) if details.pipeline.is_some() => {
+            Err(Error::invalid(format!("a pipeline cannot run this query, because {reason}")))
+        }
         Err(reason) if details.require_incremental => Err(Error::invalid(format!(
             "the query has no incremental plan, because {reason}: change it, or leave out require_incremental = true"
         ))),
@@ -59,10 +86,7 @@ pub(crate) fn create(
     query: BoundQuery,
     options: &Options,
 ) -> Result<()> {
-    let time_zone = work.zone().to_owned();
-    let mut details =
-        ViewDetails { query, time_zone, refresh: Refresh::OnCommit, require_incremental: false, serve_stale: false };
-    apply_options(&mut details, options)?;
+    let details = new_details(work, query, None, options)?;
     let mut id = Transaction::new_id();
     let compiled = compile_checked(work, id, &details)?;
     let def = TableDef {
@@ -73,11 +97,11 @@ pub(crate) fn create(
         work.notices.push(format!("{name} will be refreshed in full each time, because {reason}"));
     }
     match replaced.map(|old| work.txn.read(old).cloned()).transpose()? {
-        Some(old) if has_same_columns(old.table()?, &def) => {
+        Some(old) if work.is_deploying || has_same_columns(old.table()?, &def) => {
             id = old.id;
-            work.txn.define(id, |definition| {
-                definition.table.iter_mut().for_each(|table| table.retention = def.retention)
-            })?;
+            // What is defined after it in this commit must see its new columns.
+            super::reshape::view(work, id, &def)?;
+            set_retention(work, id, def.retention)?;
             Details::MaterializedView(details).save(&mut work.txn, id)?;
         }
         old => {
@@ -96,6 +120,10 @@ pub(crate) fn create(
         }
     }
     rebuild(work, id)
+}
+
+pub(super) fn set_retention(work: &mut Work, id: ObjectId, retention: Option<i64>) -> Result<()> {
+    Ok(work.txn.define(id, |definition| definition.table.iter_mut().for_each(|table| table.retention = retention))?)
 }
 
 fn has_same_columns(old: &TableDef, new: &TableDef) -> bool {
@@ -131,15 +159,16 @@ pub(crate) fn set_options(work: &mut Work, id: ObjectId, options: &Options) -> R
     apply_options(&mut details, options)?;
     compile_checked(work, id, &details)?;
     if let Some(retention) = ddl::retention(options)? {
-        work.txn.define(id, |definition| definition.table.iter_mut().for_each(|table| table.retention = retention))?;
+        set_retention(work, catalog::output(&view).unwrap_or(id), retention)?;
     }
-    Details::MaterializedView(details.clone()).save(&mut work.txn, id)?;
-    if details.time_zone != before.time_zone {
+    let kind = if details.pipeline.is_some() { Details::Pipeline } else { Details::MaterializedView };
+    kind(details.clone()).save(&mut work.txn, id)?;
+    if details.time_zone != before.time_zone && details.pipeline.is_none() {
         return rebuild(work, id);
     }
     if details.refresh == Refresh::OnCommit && before.refresh != Refresh::OnCommit {
         view.progress.holds.iter().try_for_each(|hold| work.txn.touch(hold.table))?;
-        work.due.entry(id).or_insert(Due::Refresh(None));
+        work.due.entry(id).or_insert(if details.pipeline.is_some() { Due::Scheduled } else { Due::Refresh(None) });
     }
     Ok(())
 }
@@ -184,8 +213,7 @@ fn reads_column(work: &Work, query: &BoundQuery, table: ObjectId, column: &Colum
     let mut reads = false;
     work.session.optimize(&evenkeel_incremental::correct(&plan)?)?.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
-            && let Some(provider) =
-                (source_as_provider(&scan.source)?.as_ref() as &dyn std::any::Any).downcast_ref::<Provider>()
+            && let Some(provider) = Provider::of(source_as_provider(&scan.source)?.as_ref())
         {
             let shown = scan
                 .projection

@@ -67,8 +67,17 @@ pub(crate) fn explain(work: &Work, name: &Name) -> Result<Rows> {
             ]);
         }
     }
-    let (mode, reason) = refresher.choose(&compiled, Some(Due::Refresh(None)))?.mode_and_reason();
-    steps.push(["next refresh".into(), format!("{mode}: {reason}"), String::new(), String::new()]);
+    let last = match (&compiled.plan, refresher.details.pipeline) {
+        (Ok(plan), Some(pipeline)) => [
+            format!("write {}", txn.read(pipeline.into)?.name()),
+            if plan.appends() { "appends rows" } else { "updates rows in place" }.into(),
+        ],
+        _ => {
+            let (mode, reason) = refresher.choose(&compiled, Some(Due::Refresh(None)))?.mode_and_reason();
+            ["next refresh".into(), format!("{mode}: {reason}")]
+        }
+    };
+    steps.push([last[0].clone(), last[1].clone(), String::new(), String::new()]);
     let columns = ["step", "maintenance", "reads", "state"].into_iter().enumerate();
     columns.fold(Report::new(&steps), |report, (at, name)| report.text(name, |step| Some(step[at].clone()))).rows()
 }

@@ -14,6 +14,7 @@ use evenkeel_store::{
 
 use super::choice::SMALL_CHANGE_ROWS;
 use super::compile::Compiled;
+use super::compile::Scanned;
 use super::refresh::Refresher;
 use super::status::Status;
 use super::{data, tables};
@@ -48,7 +49,7 @@ impl<'a> Route<'a> {
     /// `None` for an access to state.
     pub fn new(compiled: &'a Compiled, access: &'a Access) -> Result<Option<Self>> {
         let Source::Input(input) = access.source else { return Ok(None) };
-        let (table, layout) = &compiled.scans[input as usize];
+        let Scanned { table, layout, .. } = &compiled.scans[input as usize];
         let shown = layout.project(&access.columns)?;
         let zone = crate::sql::time_zone(&compiled.session);
         let describe = |key: &Key| match key.column.and_then(|position| layout.stored(position)) {
@@ -152,7 +153,11 @@ impl<'a> Route<'a> {
 }
 
 fn input_column(input: &Table, id: ColumnId) -> Result<Column> {
-    Ok(if id == system::SOURCE_TIME { system::column(id) } else { input.def().column(id)?.clone() })
+    Ok(if [system::SOURCE_TIME, system::ARRIVAL].contains(&id) {
+        system::column(id)
+    } else {
+        input.def().column(id)?.clone()
+    })
 }
 
 impl Narrow {
@@ -215,6 +220,9 @@ impl Refresher<'_> {
             return Ok(());
         }
         let (columns, zone) = (narrow.needed(route, input)?, self.details.time_zone.clone());
+        if columns.iter().any(|column| column.id == system::ARRIVAL) {
+            self.work.txn.need_exact_version();
+        }
         let is_small =
             |since: &i64| *since >= input.object().floor() && self.is_small_change(input, *since).unwrap_or(false);
         match since.filter(is_small) {
@@ -260,9 +268,7 @@ pub(super) fn drop_unused(work: &mut Work, leaving: ObjectId, candidates: &[Obje
     if unused.is_empty() {
         return Ok(());
     }
-    for view in
-        catalog::of_kind(work.txn.state(), ObjectKind::MaterializedView).into_iter().filter(|view| view.id != leaving)
-    {
+    for view in work.txn.state().objects().filter(|view| view.id != leaving && catalog::is_refreshed(view)) {
         let used = catalog::progress::<Status>(view)?.narrow_tables;
         unused.retain(|id| !used.contains(id));
     }
@@ -272,7 +278,7 @@ pub(super) fn drop_unused(work: &mut Work, leaving: ObjectId, candidates: &[Obje
 /// For an object that is being dropped.
 pub(crate) fn release_narrow_tables(work: &mut Work, object: &Object) -> Result<()> {
     match catalog::kind(object) {
-        Some(ObjectKind::MaterializedView) => {
+        Some(ObjectKind::MaterializedView | ObjectKind::Pipeline) => {
             drop_unused(work, object.id, &catalog::progress::<Status>(object)?.narrow_tables)
         }
         _ => Ok(()),

@@ -1,18 +1,22 @@
 //! One refresh of one view: running it, and the record of what it took.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use evenkeel_incremental::WatermarkId;
 use evenkeel_incremental::{Plan, Source};
 use evenkeel_store::{Hold, ObjectId, Progress, Version};
 
 use super::choice::{Choice, Course};
 use super::compile::{Compiled, compile};
+use super::data::Feed;
 use super::data::Tables;
 use super::status::{Refreshed, Status, upstream_failure};
 use super::tables;
 use crate::catalog::{self, DAY_MICROS, ViewDetails};
+use crate::watermarks;
 use crate::work::{Due, Work};
 use crate::{Error, ErrorKind, Result};
 
@@ -34,12 +38,20 @@ pub(super) struct Refresher<'w> {
 pub(super) fn refresh(work: &mut Work, id: ObjectId, due: Option<Due>) -> Result<Refreshed> {
     let (started, meter) = (Instant::now(), Arc::new(AtomicU64::new(0)));
     let mut attempt = work.clone();
-    let outcome = Refresher::new(&mut attempt, id, &meter).and_then(|mut refresher| refresher.run(due));
+    let output = catalog::output(work.txn.read(id)?);
+    let outcome = Refresher::new(&mut attempt, id, &meter).and_then(|mut refresher| match output {
+        Some(_) => refresher.advance(due),
+        None => refresher.run(due).map(Choice::mode_and_reason),
+    });
     let mut record = match outcome {
-        Ok(choice) => {
+        Ok((mode, reason)) => {
             *work = attempt;
-            let (mode, reason) = choice.mode_and_reason();
-            Refreshed { mode: mode.into(), reason, rows_changed: work.txn.rows_changed(id), ..Refreshed::default() }
+            Refreshed {
+                mode: mode.into(),
+                reason,
+                rows_changed: work.txn.rows_changed(output.unwrap_or(id)),
+                ..Refreshed::default()
+            }
         }
         Err(error) if due.is_some() || error.kind() == ErrorKind::Storage => {
             return Err(error.without_place().context(catalog::describe(work.txn.read(id)?)));
@@ -52,7 +64,7 @@ pub(super) fn refresh(work: &mut Work, id: ObjectId, due: Option<Due>) -> Result
     Ok(record)
 }
 
-fn leave_behind(work: &mut Work, id: ObjectId, error: &Error) -> Result<Refreshed> {
+pub(super) fn leave_behind(work: &mut Work, id: ObjectId, error: &Error) -> Result<Refreshed> {
     let view = work.txn.read(id)?.clone();
     let status = Status {
         error: Some(error.to_string()),
@@ -60,9 +72,11 @@ fn leave_behind(work: &mut Work, id: ObjectId, error: &Error) -> Result<Refreshe
         ..catalog::progress(&view)?
     };
     work.txn
-        .set_progress(id, Progress { holds: view.progress.holds.clone(), details: serde_json::to_value(status)? })?;
-    work.notices
-        .push(format!("view {} was not refreshed, because its query fails on the new data: {error}", view.name()));
+        .set_progress(id, Progress { holds: view.progress.holds.clone(), details: serde_json::to_value(&status)? })?;
+    work.notices.push(match status.pipeline {
+        Some(_) => format!("pipeline {} has stopped: {error}", view.name()),
+        None => format!("view {} was not refreshed, because its query fails on the new data: {error}", view.name()),
+    });
     Ok(Refreshed {
         mode: "failed".into(),
         reason: error.to_string(),
@@ -93,6 +107,7 @@ impl<'w> Refresher<'w> {
         if let Some(cause) = upstream_failure(self.work.txn.state(), compiled.inputs.iter().copied())? {
             return Err(Error::invalid(cause));
         }
+        self.pin_version(&compiled);
         let mut choice = self.choose(&compiled, due)?;
         if let (Choice::Incremental(reason, course), Ok(plan)) = (&mut choice, &compiled.plan) {
             let before = (self.work.clone(), self.status.clone());
@@ -109,13 +124,33 @@ impl<'w> Refresher<'w> {
         if !matches!(choice, Choice::Incremental(..)) {
             self.build(compiled.clone())?;
         }
-        let (version, max_lag) =
-            (self.work.txn.state().version, (!self.details.require_incremental).then_some(MAX_LAG));
+        self.status.watermarks = self.watermarks(&compiled)?.into_iter().map(|(id, (_, now))| (id, now)).collect();
+        self.save(&compiled, (!self.details.require_incremental).then_some(MAX_LAG))?;
+        Ok(choice)
+    }
+
+    /// Each watermark that the query reads, as the view last saw it and as it is now.
+    pub fn watermarks(&self, compiled: &Compiled) -> Result<BTreeMap<WatermarkId, (i64, i64)>> {
+        let both = |&id: &WatermarkId| Ok((id, (self.status.watermark(id), watermarks::current(&self.work.txn, id)?)));
+        compiled.watermarks.iter().map(both).collect()
+    }
+
+    /// Rows of this commit carry a provisional version, which is wrong if another commit gets in first.
+    pub fn pin_version(&self, compiled: &Compiled) {
+        let state = self.work.txn.state();
+        let is_new = |&input: &ObjectId| state.get(input).is_some_and(|input| input.written == state.version);
+        if compiled.keeps_versions && compiled.inputs.iter().any(is_new) {
+            self.work.txn.need_exact_version();
+        }
+    }
+
+    /// Records that it has caught up.
+    pub fn save(&mut self, compiled: &Compiled, max_lag: Option<i64>) -> Result<()> {
+        let version = self.work.txn.state().version;
         let holds = compiled.inputs.iter().map(|&table| Hold { table, version, max_lag }).collect();
         (self.status.error, self.status.needs_build, self.status.refreshed_at) =
             (None, false, self.work.txn.state().committed_at);
-        self.work.txn.set_progress(self.id, Progress { holds, details: serde_json::to_value(&self.status)? })?;
-        Ok(choice)
+        Ok(self.work.txn.set_progress(self.id, Progress { holds, details: serde_json::to_value(&self.status)? })?)
     }
 
     /// Returns remarks on what it had to do beyond following the change.
@@ -123,15 +158,21 @@ impl<'w> Refresher<'w> {
         self.prepare_narrow_tables(compiled, plan)?;
         let runtime = self.work.db.handle.clone();
         let _entered = runtime.enter();
-        let refreshed =
-            plan.refresh(&mut Tables { refresher: self, compiled, plan, most_read_whole: course.most_read_whole })?;
+        let feed = Feed::View(self.watermarks(compiled)?);
+        let refreshed = plan.refresh(&mut Tables {
+            refresher: self,
+            compiled,
+            plan,
+            most_read_whole: course.most_read_whole,
+            feed,
+        })?;
         tables::write(self.work, self.id, &refreshed.change, &self.details.time_zone)?;
         let mut remarks = String::new();
         for source in refreshed.read_whole {
             remarks += &match source {
                 Source::Input(input) => format!(
                     "; every row of {} could be affected, so all were read",
-                    self.work.txn.read(compiled.scans[input as usize].0)?.name()
+                    self.work.txn.read(compiled.scans[input as usize].table)?.name()
                 ),
                 Source::State(_) => "; every row of a kept result could be affected, so all were read".to_owned(),
             };

@@ -1,5 +1,6 @@
 //! Where a view stands, and what each refresh did.
 
+use evenkeel_incremental::WatermarkId;
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_store::{Object, ObjectId, Snapshot, Transaction, Version};
@@ -7,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog;
 use crate::sql::ObjectKind;
+use crate::watermarks;
 use crate::{Error, Result};
 
-/// A view's stored progress. The version that it reflects is in its holds.
+/// The stored progress of a view or a pipeline. The version that it reflects is in its holds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Status {
@@ -28,6 +30,28 @@ pub(crate) struct Status {
     pub split: BTreeSet<u32>,
     /// How many rows each input had when it was last asked whether some keys need a narrow table.
     pub reviewed: BTreeMap<String, u64>,
+    /// The watermarks that it follows, as it last saw them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub watermarks: Vec<(WatermarkId, i64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<Course>,
+}
+
+/// What a pipeline has been through since it last started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Course {
+    /// It has read the rows that came after this version.
+    pub since: Version,
+    pub watermark: i64,
+    pub late_rows: u64,
+    /// For each input that has lost rows to expiry, the latest version that had stored one of them.
+    pub expired: BTreeMap<ObjectId, Version>,
+}
+
+impl Status {
+    pub fn watermark(&self, id: WatermarkId) -> i64 {
+        self.watermarks.iter().find(|(known, _)| *known == id).map_or(watermarks::NONE, |(_, at)| *at)
+    }
 }
 
 /// One row of `system.refreshes`, kept as the note of the view's log entry.
@@ -59,6 +83,12 @@ pub(super) fn upstream_failure(snapshot: &Snapshot, inputs: impl Iterator<Item =
 
 /// An error for a view that is behind because its query fails, or only a warning if the view asks for that.
 pub(crate) fn check_readable(snapshot: &Snapshot, object: &Object) -> Result<Option<String>> {
+    if let Some(pipeline) = catalog::writer(snapshot, object) {
+        let stopped =
+            |why| format!("{} is behind, because {} has stopped: {why}", object.name(), catalog::describe(pipeline));
+        let inputs = pipeline.progress.holds.iter().map(|hold| hold.table);
+        return Ok(catalog::progress::<Status>(pipeline)?.error.or(upstream_failure(snapshot, inputs)?).map(stopped));
+    }
     if catalog::kind(object) != Some(ObjectKind::MaterializedView) {
         return Ok(None);
     }

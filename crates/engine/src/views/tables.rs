@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 
+use arrow::array::AsArray;
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Int64Type;
 use arrow::datatypes::{DataType, Schema, TimeUnit};
 use arrow::row::{RowConverter, SortField};
 use evenkeel_formats::{column_type, convert};
 use evenkeel_incremental::Delta;
 use evenkeel_store::{Column, ColumnId, Frame, ObjectId, Op, Replacement, TableDef};
+use evenkeel_store::{Table, Task, ZoneStats, system};
 
 use crate::query::as_type;
 use crate::work::Work;
@@ -116,4 +119,20 @@ fn keys_left_empty(def: &TableDef, removed: Frame, added: &Frame) -> Result<Fram
     let (old, new) = (keys(&removed)?, keys(added)?);
     let taken: HashSet<_, hashbrown::DefaultHashBuilder> = new.iter().collect();
     Ok(removed.filter_by(|row| !taken.contains(&old.row(row)))?)
+}
+
+/// The rows whose time or date in `column` is below `bound`.
+pub(crate) fn addresses_below(table: &Table, column: &Column, bound: i64) -> Result<Vec<i64>> {
+    let may_hold = |zones: &ZoneStats| {
+        let lows = as_type(&zones.min(column)?, &DataType::Int64).ok()?;
+        Some(lows.as_primitive::<Int64Type>().iter().map(|low| low.is_none_or(|low| low < bound)).collect())
+    };
+    let mut addresses = Vec::new();
+    for frame in Task::run(table.scan(&[column.clone(), system::column(system::ADDRESS)], Some(&may_hold))?) {
+        let frame = frame?;
+        let times = as_type(&frame.values(column)?, &DataType::Int64)?;
+        let rows = frame.ints(system::ADDRESS)?.iter().zip(times.as_primitive::<Int64Type>());
+        addresses.extend(rows.filter_map(|(&address, time)| (time? < bound).then_some(address)));
+    }
+    Ok(addresses)
 }

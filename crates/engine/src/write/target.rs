@@ -30,7 +30,7 @@ pub(crate) struct Target {
 impl Target {
     pub fn open(work: &Work, id: ObjectId) -> Result<Self> {
         let object = work.txn.read(id)?;
-        let details = catalog::table_details(object)?;
+        let details = catalog::writable_details(work.txn.state(), object)?;
         Ok(Self::new(work, id, object.table()?.clone(), details))
     }
 

@@ -1,6 +1,8 @@
 //! Drives the binary as a user would.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod deploy;
+
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
@@ -55,10 +57,9 @@ fn finish(child: Child) -> Done {
 
 #[test]
 fn every_help_has_an_example() {
-    for args in
-        [&["--help"][..], &["demo", "-h"], &["sql", "-h"], &["load", "-h"], &["verify", "-h"], &["backup", "-h"]]
-    {
-        let done = Folder::new().run(args);
+    for command in ["-h", "demo", "sql", "load", "plan", "apply", "rollback", "deployments", "verify", "backup"] {
+        let args = [command, "--help"];
+        let done = Folder::new().run(&args);
         assert!(done.status == 0 && done.out.contains("Example") && done.out.contains("--memory-limit"), "{args:?}");
     }
 }

@@ -73,6 +73,16 @@ impl<'a> TextColumn<'a> {
 /// Writes the rows of named columns as JSON objects.
 pub(crate) struct JsonObjects<'a>(Vec<(String, TextColumn<'a>)>);
 
+/// Each row as a JSON object.
+pub fn json_rows(rows: &arrow::array::RecordBatch) -> Result<Vec<String>> {
+    let objects = JsonObjects::new(rows.schema_ref().fields(), rows.columns());
+    let object = |row| {
+        let mut text = String::new();
+        objects.write_without(row, &[], &mut text).map(|()| text)
+    };
+    (0..rows.num_rows()).map(object).collect()
+}
+
 impl<'a> JsonObjects<'a> {
     pub(crate) fn new(fields: &Fields, columns: &'a [arrow::array::ArrayRef]) -> Self {
         let members = fields.iter().zip(columns).map(|(field, column)| {

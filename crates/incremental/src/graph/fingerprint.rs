@@ -6,12 +6,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use super::{Graph, Op};
 use crate::scalar::{exact_text, types_of};
 
-pub fn of(graph: &Graph, op: &Op) -> String {
+pub fn of(graph: &Graph, op: &Op, closing: Option<&super::Closing>) -> String {
     let mut text = match op {
         Op::Scan(scan) => {
             let types: Vec<_> = types_of(&scan.table_schema).collect();
-            let columns: Vec<_> = scan.columns.iter().map(|at| format!("{at} {}", types[*at])).collect();
-            format!("scan {} {columns:?}", scan.input)
+            let name = |at: usize| scan.facts.identities.get(at).cloned().unwrap_or_else(|| at.to_string());
+            let columns: Vec<_> = scan.columns.iter().map(|at| format!("{} {}", name(*at), types[*at])).collect();
+            format!("scan {} {columns:?}", scan.facts.table.clone().unwrap_or_else(|| scan.input.to_string()))
         }
         Op::Constant(plan) => format!("constant {} {}", plan.display_indent_schema(), contents(plan)),
         Op::Filter(_, predicate) => format!("filter {}", list([predicate])),
@@ -26,7 +27,11 @@ pub fn of(graph: &Graph, op: &Op) -> String {
         Op::Aggregate(aggregate) => format!("aggregate {} {}", list(&aggregate.groups), list(&aggregate.calls)),
         Op::Window(window) => format!("window {}", list(&window.calls)),
         Op::TopN(top) => format!("top {} {:?}", top.skip, top.fetch),
+        Op::Gate(gate) => format!("gate {:?} {:?} {:?}", gate.kind, gate.columns, gate.clock),
+        Op::Keep(keep) => format!("keep {} {:?}", list(&keep.keys), keep.order),
+        Op::Timed(timed) => format!("timed {} {:?} {}", list(&timed.window.calls), timed.clock, timed.is_eager),
     };
+    text.extend(closing.map(|closing| format!("{closing:?}")));
     op.inputs().into_iter().for_each(|input| text.push_str(&graph[input].fingerprint));
     format!("{:032x}", fnv(text.as_bytes()))
 }

@@ -11,9 +11,11 @@ use datafusion::common::UnnestOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use crate::data::InputId;
+use crate::data::{Facts, InputId, Reading};
+use crate::event::{Clock, GateKind};
+use crate::functions::canonical;
 use crate::plan::AggregateId;
-use crate::scalar::{as_column, columns, inline};
+use crate::scalar::{as_column, as_widened_column, columns, inline, type_of};
 
 pub use properties::describe;
 
@@ -32,6 +34,9 @@ pub enum Op {
     Aggregate(Aggregate),
     Window(Window),
     TopN(TopN),
+    Gate(Gate),
+    Keep(Keep),
+    Timed(Timed),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +47,7 @@ pub struct Scan {
     pub columns: Vec<usize>,
     pub primary_key: Vec<usize>,
     pub rows: u64,
+    pub facts: Facts,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -111,7 +117,90 @@ pub struct TopN {
     pub fetch: Option<usize>,
 }
 
+/// Turns away a pipeline's late rows. `columns` are as its kind lists them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    pub input: NodeId,
+    pub function: &'static str,
+    pub kind: GateKind,
+    pub columns: Vec<usize>,
+    /// Absent if the time has no watermark, so that nothing is late.
+    pub clock: Option<Clock>,
+}
+
+/// Stores its input, sorted by `keys`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Keep {
+    pub input: NodeId,
+    pub keys: Vec<Expr>,
+    /// The order in which rows leave, if they wait for a watermark.
+    pub order: Vec<usize>,
+    /// Above a lookup: the side that looks, and its columns that `keys` repeat.
+    pub recalls: Option<(NodeId, Vec<usize>)>,
+}
+
+/// A window of event-time calls whose input has a watermark.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Timed {
+    pub window: Window,
+    pub clock: Clock,
+    /// Whether it shows rows that are not final yet.
+    pub is_eager: bool,
+}
+
+/// A state's row *closes*, and leaves it, once the clock has passed its time in `column`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Closing {
+    pub column: usize,
+    pub clock: Clock,
+    /// Whether the closed rows are the node's output.
+    pub emits: bool,
+    /// Whether a closed row can never change.
+    pub is_final: bool,
+}
+
+impl Keep {
+    /// Each key's column in the state, and the keys that must be computed for that. They follow the input's columns.
+    pub fn layout(&self, input: &SchemaRef) -> Result<(Vec<usize>, Vec<Expr>)> {
+        let (mut places, mut computed) = (Vec::new(), Vec::new());
+        for key in &self.keys {
+            let key = canonical(key.clone(), &type_of(key, input)?);
+            places.push(as_widened_column(&key, input).unwrap_or_else(|| {
+                computed.push(key);
+                input.fields().len() + computed.len() - 1
+            }));
+        }
+        Ok((places, computed))
+    }
+}
+
+impl Window {
+    /// For each term of the order, the column that it is.
+    pub fn order(&self) -> Vec<Option<usize>> {
+        let Some(Expr::WindowFunction(call)) = self.calls.first() else { return Vec::new() };
+        call.params.order_by.iter().map(|sort| as_column(&sort.expr)).collect()
+    }
+}
+
 impl Op {
+    pub fn move_inputs(&mut self, to: impl Fn(NodeId) -> NodeId) {
+        let inputs = match self {
+            Self::Scan(_) | Self::Constant(_) => Vec::new(),
+            Self::Filter(input, _)
+            | Self::Project(input, _)
+            | Self::Unnest(Unnest { input, .. })
+            | Self::Aggregate(Aggregate { input, .. })
+            | Self::Window(Window { input, .. })
+            | Self::TopN(TopN { input, .. })
+            | Self::Gate(Gate { input, .. })
+            | Self::Keep(Keep { input, .. })
+            | Self::Timed(Timed { window: Window { input, .. }, .. }) => vec![input],
+            Self::Union(inputs) => inputs.iter_mut().collect(),
+            Self::Join(join) => [&mut join.left, &mut join.right].into_iter().chain(&mut join.present_keys).collect(),
+        };
+        inputs.into_iter().for_each(|input| *input = to(*input));
+    }
+
     pub fn inputs(&self) -> Vec<NodeId> {
         match self {
             Self::Scan(_) | Self::Constant(_) => Vec::new(),
@@ -120,7 +209,10 @@ impl Op {
             | Self::Unnest(Unnest { input, .. })
             | Self::Aggregate(Aggregate { input, .. })
             | Self::Window(Window { input, .. })
-            | Self::TopN(TopN { input, .. }) => vec![*input],
+            | Self::TopN(TopN { input, .. })
+            | Self::Gate(Gate { input, .. })
+            | Self::Timed(Timed { window: Window { input, .. }, .. }) => vec![*input],
+            Self::Keep(keep) => [keep.input].into_iter().chain(keep.recalls.as_ref().map(|(side, _)| *side)).collect(),
             Self::Union(inputs) => inputs.clone(),
             Self::Join(join) => [join.left, join.right].into_iter().chain(join.present_keys).collect(),
         }
@@ -151,12 +243,21 @@ pub struct Node {
     pub unique: Vec<Vec<usize>>,
     /// A rough size, for choosing what to probe first.
     pub rows: u64,
-    /// Whether any input lies below.
+    /// Whether an input whose changes are followed lies below.
     pub changes: bool,
+    /// Whether one that is only looked up does.
+    pub looks_up: bool,
+    /// Whether no change of it ever removes a row.
+    pub appends: bool,
+    pub closing: Option<Closing>,
     pub fingerprint: String,
 }
 
 impl Node {
+    pub fn emits(&self) -> bool {
+        self.closing.as_ref().is_some_and(|closing| closing.emits)
+    }
+
     pub fn width(&self) -> usize {
         self.schema.fields().len()
     }
@@ -177,16 +278,29 @@ impl std::ops::Index<NodeId> for Graph {
 
 impl Graph {
     pub fn add(&mut self, op: Op) -> Result<NodeId> {
-        let fingerprint = fingerprint::of(self, &op);
+        self.add_closing(op, None)
+    }
+
+    pub fn add_closing(&mut self, op: Op, closing: Option<Closing>) -> Result<NodeId> {
+        let fingerprint = fingerprint::of(self, &op, closing.as_ref());
         if let Some(id) = self.nodes.iter().position(|node| node.fingerprint == fingerprint && node.op == op) {
             return Ok(id);
         }
+        let reading = if let Op::Scan(scan) = &op { Some(scan.facts.reading) } else { None };
+        let below = |has: fn(&Node) -> bool| op.inputs().iter().any(|input| has(&self[*input]));
+        let changes = reading.is_some_and(|it| it != Reading::Lookup) || below(|node| node.changes);
+        let is_final = closing.as_ref().is_some_and(|closing| closing.emits && closing.is_final);
+        // Two sessions of one start can close at different times.
+        let can_repeat = closing.as_ref().is_some_and(|closing| closing.clock == Clock::Always);
         self.nodes.push(Node {
             schema: properties::schema(self, &op)?,
             labels: properties::labels(self, &op),
-            unique: properties::unique(self, &op),
+            unique: if can_repeat { Vec::new() } else { properties::unique(self, &op) },
             rows: properties::rows(self, &op),
-            changes: matches!(op, Op::Scan(_)) || op.inputs().iter().any(|input| self[*input].changes),
+            looks_up: reading == Some(Reading::Lookup) || below(|node| node.looks_up),
+            appends: !changes || is_final || properties::appends(self, &op),
+            changes,
+            closing,
             fingerprint,
             op,
         });

@@ -9,6 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
+use super::{Gate, Keep, Timed, TopN, Window};
 use super::{Graph, Join, JoinKind, Node, Op};
 use crate::scalar::{as_column, as_widened_column, schema_of, substitute, types_of};
 
@@ -24,14 +25,18 @@ pub fn schema(graph: &Graph, op: &Op) -> Result<SchemaRef> {
     Ok(match op {
         Op::Scan(scan) => schema_of(types_of(&scan.table_schema.project(&scan.columns)?)),
         Op::Constant(plan) => schema_of(types_of(plan.schema().as_arrow())),
-        Op::Filter(input, _) => schema_of(columns(*input)),
+        Op::Filter(input, _) | Op::Gate(Gate { input, .. }) | Op::Keep(Keep { input, .. }) => {
+            schema_of(columns(*input))
+        }
         Op::Project(input, exprs) => schema_of(types(*input, exprs)?),
         Op::Union(inputs) => schema_of(columns(inputs[0])),
         Op::Unnest(unnest) => Arc::clone(&unnest.schema),
         Op::Join(Join { kind: JoinKind::Semi | JoinKind::Anti, left, .. }) => schema_of(columns(*left)),
         Op::Join(join) => schema_of(columns(join.left).chain(columns(join.right))),
         Op::Aggregate(it) => schema_of([types(it.input, &it.groups)?, types(it.input, &it.calls)?].concat()),
-        Op::Window(window) => schema_of(columns(window.input).chain(types(window.input, &window.calls)?)),
+        Op::Window(window) | Op::Timed(Timed { window, .. }) => {
+            schema_of(columns(window.input).chain(types(window.input, &window.calls)?))
+        }
         Op::TopN(top) => schema_of(columns(top.input)),
     })
 }
@@ -65,7 +70,7 @@ pub fn labels(graph: &Graph, op: &Op) -> Vec<String> {
     match op {
         Op::Scan(scan) => scan.columns.iter().map(|at| scan.table_schema.field(*at).name().clone()).collect(),
         Op::Constant(plan) => plan.schema().fields().iter().map(|field| field.name().clone()).collect(),
-        Op::Filter(input, _) => of(*input),
+        Op::Filter(input, _) | Op::Gate(Gate { input, .. }) | Op::Keep(Keep { input, .. }) => of(*input),
         Op::Project(input, exprs) => described(*input, exprs),
         Op::Union(inputs) => of(inputs[0]),
         Op::Unnest(unnest) => {
@@ -76,7 +81,9 @@ pub fn labels(graph: &Graph, op: &Op) -> Vec<String> {
         Op::Join(Join { kind: JoinKind::Semi | JoinKind::Anti, left, .. }) => of(*left),
         Op::Join(join) => [of(join.left), of(join.right)].concat(),
         Op::Aggregate(it) => [described(it.input, &it.groups), described(it.input, &it.calls)].concat(),
-        Op::Window(window) => [of(window.input), described(window.input, &window.calls)].concat(),
+        Op::Window(window) | Op::Timed(Timed { window, .. }) => {
+            [of(window.input), described(window.input, &window.calls)].concat()
+        }
         Op::TopN(top) => of(top.input),
     }
 }
@@ -88,6 +95,17 @@ pub fn rows(graph: &Graph, op: &Op) -> u64 {
         Op::TopN(top) => top.fetch.map_or(graph[top.input].rows, |fetch| fetch as u64),
         Op::Join(Join { kind: JoinKind::Semi | JoinKind::Anti, left, .. }) => graph[*left].rows,
         _ => op.inputs().into_iter().map(|input| graph[input].rows).max().unwrap_or(1),
+    }
+}
+
+pub fn appends(graph: &Graph, op: &Op) -> bool {
+    match op {
+        Op::Scan(scan) => scan.facts.reading != crate::Reading::Table,
+        Op::Aggregate(_) | Op::Window(_) | Op::TopN(_) => false,
+        Op::Timed(timed) => !timed.is_eager,
+        Op::Join(Join { kind: JoinKind::Left | JoinKind::Anti, right, .. }) if graph[*right].changes => false,
+        Op::Join(join) => graph[join.left].appends && graph[join.right].appends,
+        _ => op.inputs().into_iter().all(|input| graph[input].appends),
     }
 }
 
@@ -120,7 +138,10 @@ pub fn unique(graph: &Graph, op: &Op) -> Vec<Vec<usize>> {
             let key = numbered.map(|at| [window.partition.as_slice(), &[input.width() + at]].concat());
             input.unique.iter().cloned().chain(key).collect()
         }
-        Op::TopN(top) => graph[top.input].unique.clone(),
+        Op::TopN(TopN { input, .. })
+        | Op::Gate(Gate { input, .. })
+        | Op::Keep(Keep { input, .. })
+        | Op::Timed(Timed { window: Window { input, .. }, .. }) => graph[*input].unique.clone(),
     };
     keys.sort_by_key(Vec::len);
     keys.dedup();

@@ -51,7 +51,7 @@ enum Route {
     Own,
     /// Some keys are constants, so only the tuples that agree with them can find anything.
     Constant(Fixed, Next),
-    /// Apply a linear rule to the rows of its inputs.
+    /// Apply a rule that works row by row to the rows of its inputs.
     Through(Vec<Next>),
     /// Start at one side of a join; `other` finds the other side's rows by the join's keys.
     Join { start: Side, first: Next, other: LookupId },
@@ -126,10 +126,15 @@ impl Run<'_> {
                 self.fetch(next.lookup, &KeySet::of_masked(&wanted.select(&next.positions), &constants.among(wanted)?)?)
             }
             Route::Through(inputs) => {
-                let Rule::Linear(rule) = rule else {
-                    return internal_err!("a lookup passes a rule that is not linear");
-                };
-                rule.apply(inputs.iter().map(|next| self.fetch_next(next, wanted)).collect::<Result<_>>()?)
+                let rows: Vec<_> = inputs.iter().map(|next| self.fetch_next(next, wanted)).collect::<Result<_>>()?;
+                let node = &self.program.graph[lookup.node];
+                match (rule, &node.closing) {
+                    (Rule::Linear(rule), _) => rule.apply(rows),
+                    (_, None) => Delta::concat(&node.schema, rows),
+                    (_, Some(it)) => {
+                        Ok(Delta::concat(&node.schema, rows)?.split_at(it.column, self.bounds(&it.clock).1)?.0)
+                    }
+                }
             }
             Route::Join { start, first, other } => {
                 let Rule::Join(rule) = rule else { return internal_err!("a lookup expected a join") };

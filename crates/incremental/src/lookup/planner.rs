@@ -8,7 +8,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 
 use super::{Fixed, Lookup, LookupId, Next, Route};
-use crate::data::{Access, Key, Source, State};
+use crate::data::{Access, Key, Source, State, StateId};
 use crate::delta::batch;
 use crate::functions::canonical;
 use crate::graph::{Graph, Join, JoinKind, NodeId, Op};
@@ -26,7 +26,7 @@ pub struct Planner<'a> {
     pub homes: &'a [Home],
     pub session: &'a SessionState,
     pub compiler: Compiler,
-    states: &'a [State],
+    pub states: &'a [State],
     known: HashMap<(NodeId, Vec<Expr>), LookupId>,
     lookups: Vec<Lookup>,
     accesses: Vec<Access>,
@@ -66,6 +66,29 @@ impl<'a> Planner<'a> {
         Ok(self.lookups.len() - 1)
     }
 
+    /// An access to all columns of a state, by some of them.
+    pub fn whole_rows(&mut self, state: StateId, by: &[usize]) -> Result<usize> {
+        let schema = &self.states[state].schema;
+        let key = |at: &usize| {
+            let (expr, data_type) = (column(*at), schema.field(*at).data_type().clone());
+            Ok(Key {
+                column: Some(*at),
+                text: exact_text(&expr),
+                value: self.compiler.scalar(&expr, schema)?,
+                data_type,
+                expr,
+            })
+        };
+        let (id, keys) = (self.accesses.len(), by.iter().map(key).collect::<Result<_>>()?);
+        self.accesses.push(Access {
+            id,
+            source: Source::State(state),
+            keys,
+            columns: (0..schema.fields().len()).collect(),
+        });
+        Ok(id)
+    }
+
     fn next(&mut self, node: NodeId, passed: Passed) -> Result<Next> {
         let (positions, keys) = passed.into_iter().unzip();
         Ok(Next { lookup: self.lookup(node, keys)?, positions })
@@ -93,7 +116,9 @@ impl<'a> Planner<'a> {
                 let table = Table { source: Source::Input(scan.input), columns: &scan.columns, key: &scan.primary_key };
                 self.probe(node, &table, keys)
             }
-            Op::Aggregate(_) | Op::Window(_) => {
+            Op::Gate(gate) => through(&[gate.input], &|key| Some(key.clone())),
+            Op::Keep(keep) if graph[node].emits() => through(&[keep.input], &|key| Some(key.clone())),
+            Op::Aggregate(_) | Op::Window(_) | Op::Keep(_) | Op::Timed(_) => {
                 let state = state_of(homes, node)?;
                 let table =
                     Table { source: Source::State(state), columns: &homes[state].columns, key: &states[state].key };
@@ -143,7 +168,11 @@ impl<'a> Planner<'a> {
         {
             expr = canonical(expr, &data_type);
         }
-        let stored = as_widened_column(&expr, schema).map(|at| table.columns[at]);
+        let mut stored = as_widened_column(&expr, schema).map(|at| table.columns[at]);
+        if let Op::Keep(keep) = &self.graph[node].op {
+            let computed = keep.layout(schema)?.1.iter().position(|key| *key == expr);
+            stored = computed.map(|at| schema.fields().len() + at).or(stored);
+        }
         let mut text = exact_text(&substitute(&expr, |at| Some(column(table.columns[at])))?);
         if let (None, Some(zone)) = (stored, &self.session.config_options().execution.time_zone) {
             text = format!("{text} in {zone}");

@@ -31,9 +31,12 @@ impl Lowering<'_> {
         let input = self.node(&plan.input)?;
         let (groups, calls) = (bind_all(groups, plan.input.schema())?, bind_all(&plan.aggr_expr, plan.input.schema())?);
         let id = intern(&mut self.aggregates, (plan.clone(), number)) as AggregateId;
-        if !split::helps(&calls, &self.graph[input].schema)? {
+        // A pipeline cannot build its state again once a group has grown, so it splits from the start.
+        let recomputes = |call| upkeep(call, &self.graph[input]).is_ok_and(|it| it == Upkeep::Recompute);
+        let splits_now = self.is_pipeline && self.graph[input].changes && calls.iter().any(recomputes);
+        if !split::helps(&calls, &self.graph[input])? {
             grouped(&mut self.graph, input, &groups, &calls, None)
-        } else if self.split.contains(&id) {
+        } else if splits_now || self.split.contains(&id) {
             split::in_levels(&mut self.graph, input, &groups, &calls)
         } else {
             grouped(&mut self.graph, input, &groups, &calls, Some(id))
@@ -86,7 +89,7 @@ pub fn grouped(
     for group in groups {
         outputs.push(column(intern(&mut keys, canonical(group.clone(), &type_of(group, &schema)?))));
     }
-    let upkeeps = calls.iter().map(|call| upkeep(call, &schema)).collect::<Result<Vec<_>>>()?;
+    let upkeeps = calls.iter().map(|call| upkeep(call, &graph[input])).collect::<Result<Vec<_>>>()?;
     // If one call has to read its group again, the others may as well, and need no columns of their own.
     let running = !upkeeps.contains(&Upkeep::Recompute);
     let mut keep = |call: Expr| column(keys.len() + intern(&mut kept, call));

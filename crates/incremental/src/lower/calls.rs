@@ -11,15 +11,16 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 
 use crate::functions::decimal_average;
+use crate::graph::Node;
 use crate::scalar::type_of;
 
 /// How a call follows a change of its group.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Upkeep {
     Count,
-    /// Of integers or decimals, which add exactly.
+    /// Of integers or decimals, which add exactly; or of floats, if none is ever taken away.
     Sum,
-    /// Of integers or decimals: a sum and a count.
+    /// Such a sum, and a count.
     Average,
     Least,
     Greatest,
@@ -33,9 +34,22 @@ pub fn as_call(expr: &Expr) -> Result<&AggregateFunction> {
     }
 }
 
-pub fn upkeep(expr: &Expr, schema: &SchemaRef) -> Result<Upkeep> {
+/// Whether following a change can take a group's other rows.
+pub fn rereads(calls: &[Expr], input: &Node) -> Result<bool> {
+    let rereads = |call: &Expr| {
+        Ok(match upkeep(call, input)? {
+            Upkeep::Count => false,
+            Upkeep::Sum => !calls.contains(&count_of_values(call)?),
+            Upkeep::Least | Upkeep::Greatest => !input.appends,
+            Upkeep::Average | Upkeep::Recompute => true,
+        })
+    };
+    Ok(calls.iter().map(rereads).collect::<Result<Vec<_>>>()?.contains(&true))
+}
+
+pub fn upkeep(expr: &Expr, input: &Node) -> Result<Upkeep> {
     use DataType::{Decimal128, Decimal256, Int64, UInt64};
-    let call = as_call(expr)?;
+    let (call, schema) = (as_call(expr)?, &input.schema);
     let [arg] = call.params.args.as_slice() else { return Ok(Upkeep::Recompute) };
     Ok(match (call.func.name(), type_of(arg, schema)?) {
         (_, data_type) if data_type.is_nested() && call.func.name() != "count" => Upkeep::Recompute,
@@ -46,6 +60,8 @@ pub fn upkeep(expr: &Expr, schema: &SchemaRef) -> Result<Upkeep> {
         ("sum", Int64 | UInt64 | Decimal128(..) | Decimal256(..)) => Upkeep::Sum,
         ("avg", Decimal128(..)) => Upkeep::Average,
         ("avg", _) if integer_under_cast(arg, schema)?.is_some() => Upkeep::Average,
+        ("sum", DataType::Float64) if input.changes && input.appends => Upkeep::Sum,
+        ("avg", DataType::Float64) if input.changes && input.appends => Upkeep::Average,
         _ => Upkeep::Recompute,
     })
 }

@@ -111,7 +111,10 @@ impl Lowering<'_> {
     fn existence(&mut self, mut join: Join) -> Result<NodeId> {
         let width = self.graph[join.left].width();
         let keys_suffice = join.filter.iter().flat_map(columns_read).all(|at| at < width);
-        if keys_suffice && !self.graph.is_unique_on(join.right, &join.right_keys()) {
+        if keys_suffice
+            && (self.graph[join.right].changes || !self.graph[join.right].looks_up)
+            && !self.graph.is_unique_on(join.right, &join.right_keys())
+        {
             join.right = aggregate::distinct(&mut self.graph, join.right, &join.right_keys())?;
             join.on.iter_mut().enumerate().for_each(|(at, key)| key.right = column(at));
         }

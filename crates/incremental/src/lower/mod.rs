@@ -13,19 +13,21 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{self as logical, Expr, FetchType, LogicalPlan, SkipType, SortExpr, TableScan, cast};
 
 use crate::data::Input;
+use crate::event::{self, Clock, GateKind};
 use crate::functions::{canonical, sort_key};
-use crate::graph::{Graph, NodeId, Op, Scan, TopN, Unnest, Window};
-use crate::plan::AggregateId;
+use crate::graph::{Closing, Gate, Graph, Keep, NodeId, Op, Scan, TopN, Unnest, Window};
+use crate::plan::{AggregateId, Mode, Options};
 use crate::scalar::{as_column, column, columns, schema_of, type_of, types_of};
 
-pub use calls::{Upkeep, count_of_values, upkeep};
+pub use calls::{Upkeep, count_of_values, rereads, upkeep};
 
 pub fn lower(
     plan: &LogicalPlan,
     input: &dyn Fn(&TableScan) -> Option<Input>,
-    split: &BTreeSet<AggregateId>,
+    options: &Options,
 ) -> Result<(Graph, NodeId)> {
-    let mut lowering = Lowering { graph: Graph::default(), input, split, aggregates: Vec::new() };
+    let (split, is_pipeline) = (&options.split, options.mode != Mode::View);
+    let mut lowering = Lowering { graph: Graph::default(), input, split, is_pipeline, aggregates: Vec::new() };
     let root = lowering.node(plan)?;
     Ok((lowering.graph, root))
 }
@@ -34,6 +36,7 @@ struct Lowering<'a> {
     graph: Graph,
     input: &'a dyn Fn(&TableScan) -> Option<Input>,
     split: &'a BTreeSet<AggregateId>,
+    is_pipeline: bool,
     /// The aggregates met so far, once for each grouping set. The position of one is its id.
     aggregates: Vec<(logical::Aggregate, usize)>,
 }
@@ -96,7 +99,10 @@ impl Lowering<'_> {
             LogicalPlan::Join(join) => self.join(join)?,
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
             LogicalPlan::Window(window) => self.window(window)?,
-            other => return not_impl_err!("it has a step with no incremental rule: {}", other.display()),
+            other => match event::Gate::of(other) {
+                Some(gate) => self.gate(gate)?,
+                None => return not_impl_err!("it has a step with no incremental rule: {}", other.display()),
+            },
         };
         self.conform(node, plan.schema())
     }
@@ -120,7 +126,20 @@ impl Lowering<'_> {
             table_schema,
             primary_key: input.primary_key,
             rows: input.rows,
+            facts: input.facts,
         }))
+    }
+
+    fn gate(&mut self, gate: &event::Gate) -> Result<NodeId> {
+        let input = self.node(&gate.input)?;
+        let mut columns: Vec<_> = bind_all(&gate.columns, gate.input.schema())?.iter().filter_map(as_column).collect();
+        let GateKind::Passed { watermarks, .. } = &gate.kind else {
+            let (function, kind) = (gate.function, gate.kind.clone());
+            return self.graph.add(Op::Gate(Gate { input, function, kind, columns, clock: None }));
+        };
+        let (due, clock) = (columns.remove(0), Clock::After(Clock::Watermark(watermarks.clone()).into()));
+        let keep = Keep { input, keys: vec![column(due)], order: columns, recalls: None };
+        self.graph.add_closing(Op::Keep(keep), Some(Closing { column: due, clock, emits: true, is_final: false }))
     }
 
     fn unnest(&mut self, unnest: &logical::Unnest) -> Result<NodeId> {

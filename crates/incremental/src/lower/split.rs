@@ -22,11 +22,11 @@ use super::aggregate::grouped;
 use super::calls::{Upkeep, as_call, average, count_of_rows, upkeep};
 use super::intern;
 use crate::functions::{bucket, canonical, spread};
-use crate::graph::{Graph, Join, JoinKey, NodeId, Op};
+use crate::graph::{Graph, Join, JoinKey, Node, NodeId, Op};
 use crate::scalar::{column, columns, type_of};
 
-fn adds(call: &Expr, schema: &SchemaRef) -> Result<bool> {
-    Ok(matches!(upkeep(call, schema)?, Upkeep::Count | Upkeep::Sum | Upkeep::Average))
+fn adds(call: &Expr, input: &Node) -> Result<bool> {
+    Ok(matches!(upkeep(call, input)?, Upkeep::Count | Upkeep::Sum | Upkeep::Average))
 }
 
 fn merges(expr: &Expr, schema: &SchemaRef) -> Result<bool> {
@@ -45,11 +45,11 @@ fn merges(expr: &Expr, schema: &SchemaRef) -> Result<bool> {
 }
 
 /// Whether some call reads its group again, and none would still have to.
-pub fn helps(calls: &[Expr], schema: &SchemaRef) -> Result<bool> {
+pub fn helps(calls: &[Expr], input: &Node) -> Result<bool> {
     let mut helps = false;
     for call in calls {
-        if !adds(call, schema)? {
-            if !merges(call, schema)? {
+        if !adds(call, input)? {
+            if !merges(call, &input.schema)? {
                 return Ok(false);
             }
             helps = true;
@@ -60,11 +60,10 @@ pub fn helps(calls: &[Expr], schema: &SchemaRef) -> Result<bool> {
 
 /// A node that yields the groups and then the calls.
 pub fn in_levels(graph: &mut Graph, input: NodeId, groups: &[Expr], calls: &[Expr]) -> Result<NodeId> {
-    let schema = graph[input].schema.clone();
     // The calls of each part, by the argument that they share; `None` for those that add the difference.
     let (mut arguments, mut parts, mut places) = (Vec::new(), Vec::<Vec<Expr>>::new(), Vec::new());
     for call in calls {
-        let part = intern(&mut arguments, if adds(call, &schema)? { None } else { Some(argument(call)?) });
+        let part = intern(&mut arguments, if adds(call, &graph[input])? { None } else { Some(argument(call)?) });
         parts.resize(arguments.len(), Vec::new());
         places.push((part, intern(&mut parts[part], call.clone())));
     }

@@ -18,6 +18,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Volatility};
 use datafusion::optimizer::Optimizer;
 
+use crate::event::{Gates, open_gates};
 pub use guards::optimiser_rules;
 pub use ties::same_window;
 
@@ -47,21 +48,26 @@ pub fn correct(query: &LogicalPlan) -> Result<LogicalPlan> {
     // A correlated subquery may read the outer query twice, and both must then see the same rows.
     let correlated = any_expr(query, |expr| matches!(expr, Expr::OuterReferenceColumn(..)));
     let query = if correlated { ties::settle(query.clone())? } else { query.clone() };
-    repair(query, false)
+    open_gates(repair(query, false)?, Gates::None)
 }
 
 /// As [`correct`], and where SQL leaves a choice among tied rows, makes the one that an incremental plan makes.
 /// Run from scratch, the result is what a view must hold.
 pub fn refine(query: &LogicalPlan) -> Result<LogicalPlan> {
-    repair(ties::settle(query.clone())?, true)
+    refine_keeping(query, Gates::None)
+}
+
+fn refine_keeping(query: &LogicalPlan, gates: Gates) -> Result<LogicalPlan> {
+    open_gates(repair(ties::settle(query.clone())?, true)?, gates)
 }
 
 fn repair(query: LogicalPlan, all_subqueries: bool) -> Result<LogicalPlan> {
     subqueries::to_joins(offsets::number_rows(set_operations::count_duplicates(query)?)?, all_subqueries)
 }
 
-pub fn optimise(query: &LogicalPlan, session: &SessionState) -> Result<LogicalPlan> {
-    let analysed = session.analyzer().execute_and_check(refine(query)?, session.config_options(), |_, _| ())?;
+pub(crate) fn optimise(query: &LogicalPlan, session: &SessionState, gates: Gates) -> Result<LogicalPlan> {
+    let analysed =
+        session.analyzer().execute_and_check(refine_keeping(query, gates)?, session.config_options(), |_, _| ())?;
     let mut optimiser = Optimizer::with_rules(optimiser_rules());
     optimiser.rules.retain(|rule| OPTIMISER_RULES.contains(&rule.name()));
     optimiser.optimize(analysed, session, |_, _| ())

@@ -24,6 +24,7 @@ use crate::delta::Delta;
 use crate::graph::{self, NodeId};
 use crate::keys::KeySet;
 use crate::lookup::{LookupId, Planner};
+use crate::lower::rereads;
 use crate::program::state_of;
 use crate::run::Run;
 use crate::scalar::{Scalar, columns, evaluate_all};
@@ -59,8 +60,8 @@ impl Aggregate {
         let input = &planner.graph[aggregate.input];
         let calls = aggregate.calls.iter().map(|call| Call::compile(call, &input.schema, &planner.compiler));
         let calls = calls.collect::<Result<_>>()?;
-        let running = Running::compile(&aggregate.calls, &input.schema, &planner.compiler)?;
-        let reads = input.changes && running.as_ref().is_none_or(Running::can_go_stale);
+        let running = Running::compile(&aggregate.calls, input, &planner.compiler)?;
+        let reads = input.changes && rereads(&aggregate.calls, input)?;
         Ok(Self {
             input: aggregate.input,
             state: state_of(planner.homes, id)?,

@@ -4,9 +4,12 @@
 mod accumulate;
 mod aggregate;
 mod constant;
+mod gate;
 mod join;
+mod keep;
 mod linear;
 mod running;
+mod timed;
 mod top_n;
 mod window;
 
@@ -30,12 +33,18 @@ pub enum Rule {
     Aggregate(aggregate::Aggregate),
     Window(window::Window),
     TopN(top_n::TopN),
+    Gate(crate::graph::Gate),
+    Keep(keep::Keep),
+    Timed(timed::Timed),
 }
 
 impl Rule {
     pub fn compile(id: NodeId, planner: &mut Planner) -> Result<Self> {
         let node = &planner.graph[id];
         Ok(match &node.op {
+            Op::Gate(gate) => Self::Gate(gate.clone()),
+            Op::Keep(keep) => Self::Keep(keep::Keep::compile(keep, id, planner)?),
+            Op::Timed(timed) => Self::Timed(timed::Timed::compile(timed, id, planner)?),
             Op::Scan(scan) => Self::Scan(scan.input, scan.columns.clone()),
             Op::Constant(plan) => Self::Constant(constant::Constant::new(plan, &node.schema, planner.session)),
             Op::Filter(..) | Op::Project(..) | Op::Union(_) | Op::Unnest(_) => {
@@ -62,6 +71,9 @@ impl Rule {
             Self::Aggregate(rule) => rule.change(run),
             Self::Window(rule) => rule.change(run),
             Self::TopN(rule) => rule.change(run),
+            Self::Gate(gate) => gate::change(gate, run),
+            Self::Keep(rule) => rule.change(run),
+            Self::Timed(rule) => rule.change(run),
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! count = stored + sum(weight)
-//! sum   = stored + sum(weight * x), or NULL if count(x) is 0      integers and decimals only
+//! sum   = stored + sum(weight * x), or NULL if count(x) is 0      floats only if none is removed
 //! max   = max(stored, added), unless the stored value was removed and nothing as great was added
 //! ```
 //!
@@ -17,7 +17,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{SortOptions, cast, concat, take};
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, SchemaRef, UInt64Type, i256,
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, UInt64Type, i256,
 };
 use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{exec_datafusion_err, internal_err};
@@ -25,6 +25,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
 use crate::delta::Delta;
+use crate::graph::Node;
 use crate::keys::Groups;
 use crate::lower::{Upkeep, count_of_values, upkeep};
 use crate::scalar::{Compiler, Scalar};
@@ -32,6 +33,8 @@ use crate::scalar::{Compiler, Scalar};
 #[derive(Debug)]
 pub struct Running {
     calls: Vec<Call>,
+    /// Whether rows are only ever added, so that no extreme is lost.
+    appends: bool,
 }
 
 #[derive(Debug)]
@@ -59,11 +62,11 @@ struct Entry {
 
 impl Running {
     /// `None` unless every call can be kept this way.
-    pub fn compile(exprs: &[Expr], schema: &SchemaRef, compiler: &Compiler) -> Result<Option<Self>> {
-        let mut calls = Vec::new();
+    pub fn compile(exprs: &[Expr], input: &Node, compiler: &Compiler) -> Result<Option<Self>> {
+        let (schema, mut calls) = (&input.schema, Vec::new());
         for expr in exprs {
             let Expr::AggregateFunction(call) = expr else { return Ok(None) };
-            let kind = match upkeep(expr, schema)? {
+            let kind = match upkeep(expr, input)? {
                 Upkeep::Count => Some(Kind::Count),
                 Upkeep::Sum => {
                     let count = count_of_values(expr)?;
@@ -77,11 +80,7 @@ impl Running {
             let filter = call.params.filter.as_ref().map(|filter| compiler.scalar(filter, schema)).transpose()?;
             calls.push(Call { kind, arg: compiler.scalar(&call.params.args[0], schema)?, filter });
         }
-        Ok(Some(Self { calls }))
-    }
-
-    pub fn can_go_stale(&self) -> bool {
-        self.calls.iter().any(|call| matches!(call.kind, Kind::Extreme(_)))
+        Ok(Some(Self { calls, appends: input.appends }))
     }
 
     /// Each call's new value for each cell, and the cells for which those cannot be trusted.
@@ -96,6 +95,9 @@ impl Running {
                 Kind::Sum(count) => sum(&stored[at], &args, &entries, values[count].as_primitive())?,
                 Kind::Extreme(side) => extreme(&stored[at], &args, &entries, side, &mut stale)?,
             };
+        }
+        if self.appends {
+            stale.fill(false);
         }
         Ok((values, stale))
     }
@@ -129,6 +131,7 @@ fn sum(stored: &ArrayRef, args: &ArrayRef, entries: &[Entry], counts: &Int64Arra
         DataType::UInt64 => add_integers::<UInt64Type>(stored, args, entries, nulls)?,
         DataType::Decimal128(..) => add::<Decimal128Type>(stored, args, entries, nulls, i128::from),
         DataType::Decimal256(..) => add::<Decimal256Type>(stored, args, entries, nulls, i256::from),
+        DataType::Float64 => add::<Float64Type>(stored, args, entries, nulls, |weight| weight as f64),
         other => return internal_err!("a sum of {other} is not exact"),
     })
 }

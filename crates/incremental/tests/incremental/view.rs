@@ -32,7 +32,12 @@ pub fn plan(database: &Database, sql: &str, options: &Options) -> Result<Plan, P
     let input = |scan: &TableScan| {
         let at = database.tables.iter().position(|table| table.name == scan.table_name.table())?;
         let table = &database.tables[at];
-        Some(Input { id: at as u64, primary_key: table.key.clone(), rows: table.rows.num_rows() as u64 })
+        Some(Input {
+            id: at as u64,
+            primary_key: table.key.clone(),
+            rows: table.rows.num_rows() as u64,
+            facts: Default::default(),
+        })
     };
     prepare(&database.plan(sql)?, &database.session(), &input, options)
 }
@@ -65,7 +70,8 @@ impl View {
                 Source::Input(input) => Ok(source(&database.tables[input as usize].rows)),
                 Source::State(state) => Ok(source(&states[state])),
             };
-            let query = state.map_or_else(|| plan.build_output(&tables), |state| plan.build_state(state, &tables));
+            let tables = evenkeel_incremental::Tables { source: &tables, watermark: &|_| i64::MIN };
+            let query = state.map_or_else(|| plan.build_output(tables), |state| plan.build_state(state, tables));
             let rows = database.run(&query.unwrap()).unwrap();
             let schema = state.map_or(plan.schema(), |state| &plan.states()[state].schema);
             assert!(rows.columns().iter().map(|it| it.data_type()).eq(schema.fields().iter().map(|it| it.data_type())));
@@ -161,6 +167,14 @@ impl Data for Memory<'_> {
         let first = sort_to_indices(table.column(self.plan.states()[state].key[0]), None, Some(rows))?;
         self.rows_read += first.len();
         Ok(vec![if self.sloppy { table.clone() } else { take_record_batch(table, &first)? }])
+    }
+
+    fn expire(&mut self, _: StateId, _: usize, _: i64, _: bool) -> Result<Vec<RecordBatch>> {
+        panic!("nothing expires while the watermark stands still")
+    }
+
+    fn watermark(&self, _: &[evenkeel_incremental::WatermarkId]) -> (i64, i64) {
+        (i64::MIN, i64::MIN)
     }
 
     fn write_state(&mut self, state: StateId, change: &Delta) -> Result<()> {

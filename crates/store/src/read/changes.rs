@@ -31,7 +31,38 @@ impl Change {
     }
 }
 
+/// Why rows have left a table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Endings {
+    /// Some were updated or deleted.
+    pub rewritten: bool,
+    /// The latest version that stored a row which has expired.
+    pub expired: Option<Version>,
+}
+
 impl Table {
+    /// Of the versions after `from`, up to this one.
+    pub fn endings(&self, from: Version) -> Result<Endings> {
+        let mut found = Endings::default();
+        for (index, part) in self.object.parts.iter().enumerate() {
+            let last = match part.segment.meta.class {
+                Class::Rows => part.masks.last_version(),
+                Class::History => part.segment.meta.ends.1,
+                Class::Tombstones => continue,
+            };
+            let ends = if last > from { self.ends(index, from)? } else { Vec::new() };
+            let (expired, others): (Vec<End>, Vec<End>) =
+                ends.into_iter().partition(|end| end.reason == Reason::EXPIRED);
+            found.rewritten |= others.iter().any(|end| end.reason == Reason::UPDATED || end.reason.is_delete());
+            if !expired.is_empty() {
+                let rows: Vec<u32> = expired.iter().map(|end| end.row).collect();
+                let stored = self.take(index, &[system::column(VERSION)], &rows)?;
+                found.expired = found.expired.max(stored.ints(VERSION)?.iter().copied().max());
+            }
+        }
+        Ok(found)
+    }
+
     /// The changes after `from`, up to this version, in no order.
     ///
     /// Frames have `columns` and `CHANGE`, and the change's `VERSION` and `ORDINAL`; also its `COMMITTED_AT` if that is

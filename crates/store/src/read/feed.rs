@@ -44,9 +44,12 @@ impl Table {
                 push(frame.filter_by(|row| kind == ChangeKind::Detail || Change::of(change(row)) == Change::Append)?)?;
             }
         }
-        Ok(Box::new(
-            ordered.finish()?.into_iter().map(|chunk| relabel_halves(sort_frame(chunk?, &[VERSION, ORDINAL])?)),
-        ))
+        let table = self.clone();
+        Ok(Box::new(ordered.finish()?.into_iter().map(move |chunk| {
+            let chunk = relabel_halves(sort_frame(chunk?, &[VERSION, ORDINAL])?)?;
+            // A change arrives in its own commit, not in that of the row which it ends.
+            if chunk.get(system::ARRIVAL).is_some() { table.with_arrival(chunk) } else { Ok(chunk) }
+        })))
     }
 
     fn net(&self, chunk: &Frame, starts: &[u32]) -> Result<Frame> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::arrival;
 use super::{KeySet, Match, Table};
 use crate::object::Part;
 use crate::segment::Class;
@@ -108,7 +109,11 @@ impl Table {
     }
 
     pub(super) fn take(&self, index: usize, columns: &[Column], rows: &[u32]) -> Result<Frame> {
-        let mut frame = self.object.parts[index].segment.take(&self.context, columns, rows)?;
+        let mut frame =
+            self.object.parts[index].segment.take(&self.context, &arrival::stored_columns(columns), rows)?;
+        if arrival::is_wanted(columns) {
+            frame = self.with_arrival(frame)?;
+        }
         if columns.iter().any(|column| column.id == ADDRESS) {
             frame.set_ints(ADDRESS, rows.iter().map(|&row| Address::new(index, row).0).collect::<Vec<_>>());
         }
@@ -147,6 +152,11 @@ impl Table {
     /// The rows of one segment that have one of `keys`, masked or not.
     pub(crate) fn matches(&self, keys: &KeySet, index: usize) -> Result<Vec<Match>> {
         Ok(keys.locate(&self.context, &self.def, &self.object.parts[index].segment)?.matches)
+    }
+
+    /// The rows that were read with these values of `ADDRESS`, in that order.
+    pub fn rows_at(&self, addresses: &[i64], columns: &[Column]) -> Result<Frame> {
+        self.gather(&addresses.iter().copied().map(Address).collect::<Vec<_>>(), columns)
     }
 
     /// The records at `addresses`, in that order.

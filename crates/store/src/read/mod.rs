@@ -1,5 +1,6 @@
 //! Reading a table: by scan, by key, as changes, and as history.
 
+mod arrival;
 mod changes;
 mod feed;
 mod history;
@@ -11,7 +12,7 @@ mod scan;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use self::changes::Change;
+pub use self::changes::{Change, Endings};
 pub use self::feed::ChangeKind;
 pub use self::history::Clock;
 pub use self::locate::KeySet;

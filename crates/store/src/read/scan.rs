@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
 use roaring::RoaringBitmap;
 
+use super::arrival;
 use super::{Address, FrameIter, Table};
 use crate::object::Part;
 use crate::record::Kind;
@@ -96,9 +97,13 @@ impl Table {
         }
         let wants_address = columns.iter().any(|column| column.id == ADDRESS);
         let mut addresses = Vec::from(ranges).into_iter().flatten().map(move |row| Address::new(index, row).0);
-        let mut offset = 0;
-        Ok(Box::new(part.segment.batches(&self.context, columns, ranges, BATCH_ROWS)?.map(move |frame| {
-            let mut frame = frame?;
+        let (mut offset, arriving) = (0, arrival::is_wanted(columns).then(|| self.clone()));
+        let frames = part.segment.batches(&self.context, &arrival::stored_columns(columns), ranges, BATCH_ROWS)?;
+        Ok(Box::new(frames.map(move |frame| {
+            let mut frame = match &arriving {
+                Some(table) => table.with_arrival(frame?)?,
+                None => frame?,
+            };
             if wants_address {
                 frame.set_ints(ADDRESS, addresses.by_ref().take(frame.len()).collect::<Vec<_>>());
             }

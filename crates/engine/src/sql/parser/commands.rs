@@ -76,7 +76,7 @@ impl Cursor<'_> {
 
     fn explain(&mut self) -> Result<Statement> {
         if self.eat("REFRESH") {
-            self.eat("MATERIALIZED VIEW");
+            self.eat_any(&["MATERIALIZED VIEW", "PIPELINE"]);
             return self.name().map(Statement::ExplainRefresh);
         }
         let (analyze, verbose) = (self.eat("ANALYZE"), self.eat("VERBOSE"));
@@ -87,7 +87,12 @@ impl Cursor<'_> {
     }
 
     fn refresh(&mut self) -> Result<Statement> {
-        self.expect("MATERIALIZED VIEW")?;
+        if self.eat("PIPELINE") {
+            return self.name().map(Statement::RefreshPipeline);
+        }
+        if !self.eat("MATERIALIZED VIEW") {
+            return Err(self.expected("MATERIALIZED VIEW or PIPELINE"));
+        }
         let name = self.name()?;
         let mode = if self.eat("INCREMENTAL") {
             Some(RefreshMode::Incremental)
@@ -190,11 +195,12 @@ impl Cursor<'_> {
     }
 
     fn show(&mut self) -> Result<Show> {
-        const LISTS: [(&str, ObjectKind); 6] = [
+        const LISTS: [(&str, ObjectKind); 7] = [
             ("TABLES", ObjectKind::Table),
             ("VIEWS", ObjectKind::View),
             ("MATERIALIZED VIEWS", ObjectKind::MaterializedView),
             ("STREAMS", ObjectKind::Stream),
+            ("PIPELINES", ObjectKind::Pipeline),
             ("SCHEMAS", ObjectKind::Schema),
             ("TAGS", ObjectKind::Tag),
         ];
@@ -209,7 +215,7 @@ impl Cursor<'_> {
             Ok(Show::TimeZone)
         } else {
             Err(self.expected(
-                "TABLES, VIEWS, MATERIALIZED VIEWS, STREAMS, SCHEMAS, TAGS, COLUMNS FROM, CREATE or TIME ZONE",
+                "TABLES, VIEWS, MATERIALIZED VIEWS, STREAMS, PIPELINES, SCHEMAS, TAGS, COLUMNS FROM, CREATE or TIME ZONE",
             ))
         }
     }

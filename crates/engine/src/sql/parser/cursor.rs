@@ -14,6 +14,8 @@ pub struct Cursor<'a> {
     text: &'a str,
     pub parser: Parser<'static>,
     pub mentions: Arc<Mentions>,
+    /// Whether the statement ends in `EMIT ON WINDOW CLOSE`, and nothing has made use of that yet.
+    pub emits_on_close: bool,
 }
 
 impl<'a> Cursor<'a> {
@@ -23,14 +25,20 @@ impl<'a> Cursor<'a> {
         let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         limits::check_shape(&tokens)?;
+        let emits_on_close = take_emit(&mut tokens);
         let (tokens, mentions) = qualifiers::extract(tokens)?;
-        Ok(Self { text, mentions: Arc::new(mentions), ..Self::over(tokens) })
+        Ok(Self { text, mentions: Arc::new(mentions), emits_on_close, ..Self::over(tokens) })
     }
 
     pub fn over(tokens: Vec<TokenWithSpan>) -> Self {
         // Each level of brackets costs the parser up to three levels of recursion.
         let parser = Parser::new(&GenericDialect).with_recursion_limit(3 * limits::MAX_NESTING + 8);
-        Self { text: "", parser: parser.with_tokens_with_locations(tokens), mentions: Arc::default() }
+        Self {
+            text: "",
+            parser: parser.with_tokens_with_locations(tokens),
+            mentions: Arc::default(),
+            emits_on_close: false,
+        }
     }
 
     pub fn finish(&mut self) -> Result<()> {
@@ -39,6 +47,9 @@ impl<'a> Cursor<'a> {
             ended = true;
         }
         match self.peek(0) {
+            Token::EOF if self.emits_on_close => {
+                Err(self.refuse("EMIT ON WINDOW CLOSE is only for CREATE PIPELINE; a query or a view is never final"))
+            }
             Token::EOF => Ok(()),
             _ if ended => Err(self.refuse("only one statement can be run at a time")),
             _ if self.at("RETURNING") => Err(self.refuse("RETURNING is not supported; query the table afterwards")),
@@ -276,6 +287,19 @@ impl<'a> Cursor<'a> {
         let columns = self.text[start..].chars().take(location.column.saturating_sub(1) as usize);
         start + columns.map(char::len_utf8).sum::<usize>()
     }
+}
+
+/// Removes a last `EMIT ON WINDOW CLOSE`, whose first word would pass for an alias.
+fn take_emit(tokens: &mut Vec<TokenWithSpan>) -> bool {
+    const WORDS: [&str; 4] = ["EMIT", "ON", "WINDOW", "CLOSE"];
+    let end = tokens.iter().rposition(|token| token.token != Token::SemiColon).map_or(0, |last| last + 1);
+    let Some(start) = end.checked_sub(WORDS.len()) else { return false };
+    let is_word = |(token, wanted): (&TokenWithSpan, &str)| matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted));
+    let found = tokens[start..end].iter().zip(WORDS).all(is_word);
+    if found {
+        tokens.drain(start..end);
+    }
+    found
 }
 
 /// Generated names must stay apart from the user's.

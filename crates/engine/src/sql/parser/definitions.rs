@@ -2,13 +2,15 @@
 
 use super::cursor::Cursor;
 use crate::error::Result;
+use crate::sql::CreatePipeline;
 use crate::sql::{Alteration, CreateView, IfExists, Name, ObjectKind, Options, Statement};
 
-const KINDS: [(&str, ObjectKind); 6] = [
+const KINDS: [(&str, ObjectKind); 7] = [
     ("TABLE", ObjectKind::Table),
     ("VIEW", ObjectKind::View),
     ("MATERIALIZED VIEW", ObjectKind::MaterializedView),
     ("STREAM", ObjectKind::Stream),
+    ("PIPELINE", ObjectKind::Pipeline),
     ("SCHEMA", ObjectKind::Schema),
     ("TAG", ObjectKind::Tag),
 ];
@@ -28,7 +30,7 @@ impl Cursor<'_> {
     }
 
     pub fn relation_kind(&mut self) -> Result<ObjectKind> {
-        self.kind_among(&KINDS[..4])
+        self.kind_among(&KINDS[..5])
     }
 
     pub fn create(&mut self) -> Result<Statement> {
@@ -44,6 +46,7 @@ impl Cursor<'_> {
             ObjectKind::View => self.create_view(if_exists, false),
             ObjectKind::MaterializedView => self.create_view(if_exists, true),
             ObjectKind::Stream => self.create_stream(if_exists),
+            ObjectKind::Pipeline => self.create_pipeline(if_exists),
             ObjectKind::Schema if replace => Err(self.refuse("a schema cannot be replaced; use IF NOT EXISTS")),
             ObjectKind::Schema => {
                 Ok(Statement::CreateSchema { name: self.word()?, if_not_exists: if_exists == IfExists::Skip })
@@ -69,6 +72,18 @@ impl Cursor<'_> {
             self.eat("WITH DATA");
         }
         Ok(Statement::CreateView(Box::new(CreateView { name, if_exists, materialized, columns, options, query })))
+    }
+
+    fn create_pipeline(&mut self, if_exists: IfExists) -> Result<Statement> {
+        let name = self.name()?;
+        self.expect("INTO")?;
+        let (into, columns, mut options) = (self.table()?, self.optional_column_list()?, Options::default());
+        self.with_options(&mut options)?;
+        self.expect("AS")?;
+        let (query, emits_on_close) = (self.query()?, self.emits_on_close);
+        self.emits_on_close = false;
+        let create = CreatePipeline { name, if_exists, into, columns, options, query, emits_on_close };
+        Ok(Statement::CreatePipeline(Box::new(create)))
     }
 
     fn create_stream(&mut self, if_exists: IfExists) -> Result<Statement> {

@@ -124,8 +124,9 @@ impl Cursor<'_> {
             "history" => return Ok(ReadForm::History(arguments)),
             "snapshot" if bare => return Ok(ReadForm::Snapshot),
             "reset" if bare => return Ok(ReadForm::Reset),
-            "snapshot" | "reset" => format!("@{function}() takes no arguments"),
-            _ => format!("@{function} is unknown; use @incr(), @history(), @snapshot() or @reset()"),
+            "current" if bare => return Ok(ReadForm::Lookup),
+            "snapshot" | "reset" | "current" => format!("@{function}() takes no arguments"),
+            _ => format!("@{function} is unknown; use @incr(), @history(), @current(), @snapshot() or @reset()"),
         };
         Err(Error::invalid(message).at(place))
     }

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use crate::error::{Error, Result, suggestion};
+use crate::sql::WatermarkClause;
 use crate::sql::{Alteration, ColumnDefinition, CreateTable, IfExists, Options, Statement, TableContent, types::Types};
 
 impl Cursor<'_> {
@@ -19,6 +20,7 @@ impl Cursor<'_> {
             primary_key: Vec::new(),
             partition_by: Vec::new(),
             cluster_by: Vec::new(),
+            watermark: None,
             options: Options::default(),
             content: TableContent::Empty,
         };
@@ -54,6 +56,12 @@ impl Cursor<'_> {
         if self.at("LIKE") {
             return Err(self.refuse("LIKE is not supported; use CREATE TABLE ... CLONE, then TRUNCATE"));
         }
+        if self.eat("WATERMARK FOR") {
+            return match table.watermark.replace(self.watermark()?) {
+                Some(_) => Err(self.refuse("a table has one WATERMARK; keep one")),
+                None => Ok(()),
+            };
+        }
         if self.eat("PRIMARY KEY") {
             return set_once(&mut table.primary_key, self.column_list()?, "PRIMARY KEY");
         }
@@ -67,6 +75,19 @@ impl Cursor<'_> {
         }
         table.columns.push(column);
         Ok(())
+    }
+
+    /// What follows `WATERMARK FOR`.
+    fn watermark(&mut self) -> Result<WatermarkClause> {
+        let column = self.word()?;
+        self.expect("AS")?;
+        let place = self.place();
+        if self.word().ok().as_ref() != Some(&column) {
+            let form = format!("a watermark is its own column less a delay: AS {column} - INTERVAL '5 minutes'");
+            return Err(Error::invalid(form).at(place));
+        }
+        let delay = if self.eat_token(&Token::Minus) { self.default_value()? } else { None };
+        Ok(WatermarkClause { column, delay })
     }
 
     fn table_clause(&mut self, table: &mut CreateTable) -> Result<bool> {
@@ -137,7 +158,11 @@ impl Cursor<'_> {
     }
 
     pub fn table_alteration(&mut self) -> Result<Alteration> {
-        if self.eat("ADD") {
+        if self.eat("ADD WATERMARK FOR") {
+            Ok(Alteration::SetWatermark(Some(self.watermark()?)))
+        } else if self.eat("DROP WATERMARK") {
+            Ok(Alteration::SetWatermark(None))
+        } else if self.eat("ADD") {
             self.add_column()
         } else if self.eat_any(&["DROP COLUMN", "DROP"]) {
             let change = Alteration::DropColumn { if_exists: self.eat("IF EXISTS"), name: self.word()? };

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, TableFactor, VisitMut, VisitorMut};
 
+use super::events::{self, Call};
 use super::names::{Headings, Spellings};
 use super::provider::{Provider, resolved_index};
 use super::{Planner, Read, Reference, Relation, clauses, precedence, rows, using, wildcards};
@@ -36,6 +37,7 @@ pub struct Binder<'a> {
     planner: Planner<'a>,
     mentions: &'a Mentions,
     bound: Vec<Bound>,
+    calls: Vec<Call>,
     tables_seen: usize,
     spellings: Spellings,
     /// The names of the `WITH` queries in scope.
@@ -51,6 +53,7 @@ impl<'a> Binder<'a> {
             planner,
             mentions,
             bound: Vec::new(),
+            calls: Vec::new(),
             tables_seen: 0,
             spellings: Spellings::default(),
             visible: Vec::new(),
@@ -139,7 +142,7 @@ impl<'a> Binder<'a> {
     }
 
     fn provider(&self) -> Provider<'a> {
-        Provider::new(&self.planner, self.bound.iter().map(|bound| bound.plan.clone()).collect())
+        Provider::new(&self.planner, self.bound.iter().map(|bound| bound.plan.clone()).collect(), self.calls.clone())
     }
 
     fn bind_factor(&mut self, factor: &mut TableFactor) -> Result<()> {
@@ -149,6 +152,7 @@ impl<'a> Binder<'a> {
         if self.tables_seen > MAX_TABLES {
             return Err(Error::limit(format!("the statement reads more than {MAX_TABLES} tables; split it")));
         }
+        events::prepare(factor, &self.planner, &mut self.calls)?;
         let TableFactor::Table { name: written, alias, args: None, .. } = factor else { return Ok(()) };
         if resolved_index(written).is_some() {
             return Ok(());
@@ -244,6 +248,7 @@ impl VisitorMut for Binder<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        clauses::complete_from_first(select);
         flow(select.selection.iter_mut().try_for_each(rows::respell_terms))
     }
 

@@ -37,6 +37,14 @@ pub fn prepare_query(query: &mut ast::Query) -> Result<()> {
     Ok(())
 }
 
+/// `FROM t` alone is `SELECT * FROM t`.
+pub fn complete_from_first(select: &mut ast::Select) {
+    if select.flavor == ast::SelectFlavor::FromFirstNoSelect {
+        select.flavor = ast::SelectFlavor::Standard;
+        select.projection.push(ast::SelectItem::Wildcard(Default::default()));
+    }
+}
+
 pub fn check_select(select: &ast::Select) -> Result<()> {
     let (ast::GroupByExpr::All(modifiers) | ast::GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
     let start = select.select_token.0.span.start;

@@ -20,6 +20,7 @@ impl Planner<'_> {
             ReadForm::SourceTime(expr) => self.time(expr).map(Read::SourceTime),
             ReadForm::History(arguments) => self.arguments(arguments).map(Read::History),
             ReadForm::Incr(arguments) => self.arguments(arguments).map(Read::Incr),
+            ReadForm::Lookup => Ok(Read::Lookup),
             ReadForm::Snapshot => Ok(Read::Snapshot),
             ReadForm::Reset => Ok(Read::Reset),
         };
@@ -40,7 +41,7 @@ impl Planner<'_> {
         Ok(self.constant(expr)?.cast_to(&DataType::Utf8)?.try_as_str().flatten().map(str::to_owned))
     }
 
-    fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
+    pub(super) fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
         let expr = Binder::new(*self, &Mentions::default()).expression(expr.clone(), &DFSchema::empty())?;
         if expr.exists(|part| Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_))))? {
             return Err(Error::invalid("a constant is needed here, not a subquery"));

@@ -6,6 +6,8 @@
 mod bind;
 mod clauses;
 mod constants;
+mod events;
+mod lineage;
 mod names;
 mod precedence;
 mod provider;
@@ -20,7 +22,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 pub(super) use bind::Binder;
 pub(super) use names::{NamedCasts, allow_duplicates};
-pub use relations::{Read, Reference, Relation, Relations, Version, hidden};
+pub use relations::{Read, Reference, Relation, Relations, Timeline, Version, Watermark, hidden};
 
 use super::Query;
 use crate::error::{Error, Result};

@@ -14,18 +14,25 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion::sql::sqlparser::ast::{self, TableFactor};
 
+use super::events::{self, Call, EventPlanner};
 use super::{Planner, constants::simplify, typing::settle_constant};
 use crate::sql::{MARK, functions, time_zone, types::Types};
 
 pub struct Provider<'a> {
     state: &'a SessionState,
     version: u64,
-    resolved: [Arc<dyn RelationPlanner>; 1],
+    resolved: [Arc<dyn RelationPlanner>; 2],
 }
 
 impl<'a> Provider<'a> {
-    pub fn new(planner: &Planner<'a>, resolved: Vec<Arc<LogicalPlan>>) -> Self {
-        Self { state: planner.state, version: planner.version, resolved: [Arc::new(Resolved(resolved))] }
+    pub fn new(planner: &Planner<'a>, resolved: Vec<Arc<LogicalPlan>>, calls: Vec<Call>) -> Self {
+        let events =
+            EventPlanner { calls, timeline: planner.relations.timeline(), zone: time_zone(planner.state).to_owned() };
+        Self {
+            state: planner.state,
+            version: planner.version,
+            resolved: [Arc::new(Resolved(resolved)), Arc::new(events)],
+        }
     }
 }
 
@@ -61,7 +68,10 @@ impl ContextProvider for Provider<'_> {
 
     fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
         let Some(function) = self.state.table_functions().get(&name.to_lowercase()) else {
-            return plan_err!("table function {name} does not exist; there are generate_series, range and unnest");
+            let events = events::names().collect::<Vec<_>>().join(", ");
+            return plan_err!(
+                "table function {name} does not exist; there are generate_series, range, unnest, {events}"
+            );
         };
         let evaluate = |arg| simplify(settle_constant(arg, self.state)?, self.state);
         let args =

@@ -26,6 +26,22 @@ pub mod hidden {
 pub trait Relations {
     /// Called once for each mention of a table, view or stream. An error gets the mention's place.
     fn resolve(&self, reference: &Reference) -> Result<Relation>;
+
+    fn timeline(&self) -> Timeline {
+        Timeline { with_arrival: |_| None, watermark: |_, _| Ok(None) }
+    }
+}
+
+/// A column's watermark, and where it stands.
+pub type Watermark = (evenkeel_incremental::WatermarkId, i64);
+
+/// What the event-time functions ask about the providers that [`Relations::resolve`] gave.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeline {
+    /// The same rows, with their order of arrival as a last column.
+    pub with_arrival: fn(&dyn TableProvider) -> Option<Arc<dyn TableProvider>>,
+    /// Of the column at a position.
+    pub watermark: fn(&dyn TableProvider, usize) -> Result<Option<Watermark>>,
 }
 
 /// One mention of a table, view or stream.
@@ -55,6 +71,8 @@ pub enum Read {
     SourceTime(i64),
     History(Options),
     Incr(Options),
+    /// `@current()`. Outside a pipeline it is the same as `Current`.
+    Lookup,
     Snapshot,
     Reset,
 }
@@ -87,6 +105,7 @@ impl fmt::Display for Reference {
             Read::SourceTime(micros) => write!(f, "@source_time({micros})"),
             Read::History(options) => write!(f, "@history({})", list(options)),
             Read::Incr(options) => write!(f, "@incr({})", list(options)),
+            Read::Lookup => f.write_str("@current()"),
             Read::Snapshot => f.write_str("@snapshot()"),
             Read::Reset => f.write_str("@reset()"),
         }?;

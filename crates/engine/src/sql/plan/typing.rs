@@ -28,10 +28,13 @@ use crate::sql::{calendar, functions, time_zone, types::UTC, types::timestamp};
 const DIVIDEND_SCALE: i8 = 8;
 
 pub fn settle(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
-    let zone = time_zone(state);
-    let plan = plan.transform_up_with_subqueries(|node| Ok(Transformed::yes(settle_node(node, zone)?)))?.data;
+    let plan = settle_expressions(plan, time_zone(state))?;
     // Not `execute_and_check`, which refuses many subqueries that are turned into joins before they run.
     state.analyzer().rules.iter().try_fold(plan, |plan, rule| rule.analyze(plan, state.config_options()))
+}
+
+pub fn settle_expressions(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+    Ok(plan.transform_up_with_subqueries(|node| Ok(Transformed::yes(settle_node(node, zone)?)))?.data)
 }
 
 pub fn settle_constant(expr: Expr, state: &SessionState) -> Result<Expr> {

@@ -55,9 +55,7 @@ pub(super) fn leave_out_hidden(select: &mut ast::Select, bound: &[Bound]) -> Res
     if !shows_shared && sides.iter().all(|side| side.hidden.is_empty()) {
         return Ok(());
     }
-    if select.projection.is_empty() {
-        select.projection.push(SelectItem::Wildcard(WildcardAdditionalOptions::default()));
-    }
+
     for item in std::mem::take(&mut select.projection) {
         match item {
             SelectItem::Wildcard(options) => select.projection.extend(expand(options, &sides)?),

@@ -1,0 +1,62 @@
+//! Which definition must be staged before which. Only the planner knows what a query's names stand for.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use evenkeel_store::Name;
+
+use super::project::Definition;
+use crate::query::Resolver;
+use crate::sql::{self, Planner, Reference, Relation, Relations, Statement, Timeline};
+use crate::work::Work;
+use crate::{Error, Result, catalog};
+
+/// The names of the definitions that are still to be staged, with their places in the project.
+pub(super) type Pending = BTreeMap<Name, usize>;
+
+struct Awaiting<'a> {
+    work: &'a Work,
+    resolver: Resolver<'a>,
+    pending: &'a Pending,
+    awaited: Cell<Option<usize>>,
+}
+
+/// A pending definition that this one reads, if there is one.
+pub(super) fn awaited(work: &Work, definition: &Definition, pending: &Pending) -> Result<Option<usize>> {
+    let (query, names) = match &definition.statement {
+        Statement::CreateView(create) => (&create.query, &create.columns),
+        Statement::CreatePipeline(create) => (&create.query, &create.columns),
+        Statement::CreateStream { source, .. } => return behind(work, source, pending),
+        _ => return Ok(None),
+    };
+    let relations =
+        Awaiting { work, resolver: Resolver::for_view(work, &work.session), pending, awaited: Cell::new(None) };
+    // Any other failure comes again when the definition is staged.
+    drop(Planner::new(&work.session, &relations, work.txn.base().version as u64).query_as(query, names));
+    Ok(relations.awaited.get())
+}
+
+/// A view that was made by hand can stand between two that the project defines.
+fn behind(work: &Work, name: &sql::Name, pending: &Pending) -> Result<Option<usize>> {
+    let (name, state) = (catalog::qualify(name), work.txn.state());
+    match (pending.get(&name), state.find(&name)) {
+        (None, Some(object)) => {
+            Ok(catalog::all_sources(state, object)?.iter().find_map(|source| pending.get(source.name()).copied()))
+        }
+        (found, _) => Ok(found.copied()),
+    }
+}
+
+impl Relations for Awaiting<'_> {
+    fn resolve(&self, reference: &Reference) -> Result<Relation> {
+        let Some(awaited) = behind(self.work, &reference.name, self.pending)? else {
+            return self.resolver.resolve(reference);
+        };
+        self.awaited.set(Some(awaited));
+        Err(Error::invalid(format!("{} is not staged yet", reference.name)))
+    }
+
+    fn timeline(&self) -> Timeline {
+        self.resolver.timeline()
+    }
+}

@@ -1,0 +1,165 @@
+//! The definitions to deploy, and reading them from a folder.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use evenkeel_store::Name;
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::sql::{self, IfExists, ObjectKind, Statement, TableContent};
+use crate::{Error, Result, catalog};
+
+const MOST_FILE_BYTES: u64 = 64 << 20;
+
+/// `CREATE` statements, in any order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Project {
+    pub(super) sources: Vec<Source>,
+    /// The deployment that these are the definitions of, in a rollback.
+    pub(super) restores: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Source {
+    pub file: String,
+    pub line: usize,
+    pub sql: String,
+}
+
+pub(super) struct Definition<'a> {
+    pub source: &'a Source,
+    pub kind: ObjectKind,
+    pub name: Name,
+    /// A pipeline's output.
+    pub into: Option<Name>,
+    /// It replaces whatever has its name, however it was written.
+    pub statement: Statement,
+}
+
+impl Project {
+    /// Reads the `.sql` files in a folder and below it. Hidden files and folders are left out.
+    pub fn read(folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
+        let is_shown =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let (mut sources, mut has_files) = (Vec::new(), false);
+        for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
+            let entry = entry.map_err(|error| {
+                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+                Error::invalid(format!("cannot read {}: {cause}", error.path().unwrap_or(folder).display()))
+            })?;
+            if entry.file_type().is_file() && entry.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("sql"))
+            {
+                let file = entry.path().display().to_string();
+                let text = read_text(entry.path(), &file)?;
+                let source =
+                    |it: sql::ScriptStatement| Source { file: file.clone(), line: it.line, sql: it.text.to_owned() };
+                sources.extend(sql::split_statements(&text).map(source));
+                has_files = true;
+            }
+        }
+        if !has_files {
+            return Err(Error::invalid(format!("{} has no .sql files; check the path", folder.display())));
+        }
+        let project = Self { sources, restores: None };
+        project.definitions()?;
+        Ok(project)
+    }
+
+    pub(super) fn definitions(&self) -> Result<Vec<Definition<'_>>> {
+        let definitions = self.sources.iter().map(|source| define(source).map_err(|error| source.locate(error)));
+        let (definitions, mut seen) = (definitions.collect::<Result<Vec<_>>>()?, BTreeMap::new());
+        for definition in &definitions {
+            for name in definition.names() {
+                if let Some(Source { file, line, .. }) = seen.insert(name, definition.source) {
+                    let name = super::finding::shown(name);
+                    return Err(definition
+                        .source
+                        .locate(Error::invalid(format!("{name} is also defined at {file}:{line}"))));
+                }
+            }
+        }
+        Ok(definitions)
+    }
+
+    /// The statements, whatever their order and files.
+    pub(super) fn statements(&self) -> std::collections::BTreeSet<&str> {
+        self.sources.iter().map(|source| source.sql.as_str()).collect()
+    }
+}
+
+/// The statements, as a script.
+impl std::fmt::Display for Project {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let may_end_in_comment = |sql: &str| sql.lines().last().is_some_and(|line| line.contains("--"));
+        self.sources
+            .iter()
+            .try_for_each(|it| writeln!(f, "{}{};", it.sql, if may_end_in_comment(&it.sql) { "\n" } else { "" }))
+    }
+}
+
+impl Source {
+    pub fn locate(&self, error: Error) -> Error {
+        let line = self.line + error.place().map_or(0, |place| place.line - 1);
+        error.without_place().context(format!("{}:{line}", self.file))
+    }
+}
+
+impl Definition<'_> {
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        [&self.name].into_iter().chain(&self.into)
+    }
+}
+
+/// UTF-8, or UTF-16 after a byte order mark.
+fn read_text(path: &Path, file: &str) -> Result<String> {
+    let unreadable = |error| Error::invalid(format!("cannot read {file}: {error}"));
+    if path.metadata().map_err(unreadable)?.len() > MOST_FILE_BYTES {
+        return Err(Error::limit(format!("{file} is over {} MB; keep data out of the folder", MOST_FILE_BYTES >> 20)));
+    }
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    match text.find(|c| c == '\0' || (is_damaged && c == char::REPLACEMENT_CHARACTER)) {
+        Some(at) => {
+            let line = text[..at].matches('\n').count() + 1;
+            Err(Error::invalid(format!("{file}:{line}: the file is not UTF-8 text; save it in that encoding")))
+        }
+        // A checkout's line endings must not change the text of a string.
+        None => Ok(text.replace("\r\n", "\n")),
+    }
+}
+
+fn define(source: &Source) -> Result<Definition<'_>> {
+    let (mut statement, mut into) = (sql::parse(&source.sql)?, None);
+    let (kind, name) = match &mut statement {
+        Statement::CreateTable(create) if !matches!(create.content, TableContent::Empty) => {
+            return Err(Error::invalid(
+                "a deployed table lists its columns, and takes no AS or CLONE; for a query's rows, create a materialized view",
+            ));
+        }
+        Statement::CreateTable(create) => {
+            create.if_exists = IfExists::Fail;
+            (ObjectKind::Table, create.name.clone())
+        }
+        Statement::CreateView(create) => {
+            create.if_exists = IfExists::Replace;
+            (if create.materialized { ObjectKind::MaterializedView } else { ObjectKind::View }, create.name.clone())
+        }
+        Statement::CreatePipeline(create) => {
+            (create.if_exists, into) = (IfExists::Replace, Some(catalog::qualify(&create.into)));
+            (ObjectKind::Pipeline, create.name.clone())
+        }
+        Statement::CreateStream { name, if_exists, .. } => {
+            *if_exists = IfExists::Replace;
+            (ObjectKind::Stream, name.clone())
+        }
+        Statement::CreateSchema { name, .. } => (ObjectKind::Schema, sql::Name::bare(name.clone())),
+        _ => {
+            return Err(Error::invalid(
+                "only CREATE TABLE, VIEW, MATERIALIZED VIEW, STREAM, PIPELINE and SCHEMA can be deployed; run this with evenkeel sql",
+            ));
+        }
+    };
+    Ok(Definition { source, kind, name: catalog::filed_name(kind, &name), into, statement })
+}

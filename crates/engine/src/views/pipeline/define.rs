@@ -1,0 +1,121 @@
+//! Creating and redefining a pipeline and its output table.
+
+use evenkeel_incremental::Plan;
+use evenkeel_store::{Hold, Object, ObjectId, Progress, TableDef, Transaction};
+
+use crate::catalog::{self, BoundQuery, Details, PipelineDetails, TableDetails};
+use crate::ddl::{self, DEFAULT_RETENTION};
+use crate::sql::{CreatePipeline, ObjectKind};
+use crate::views::build::output_definition;
+use crate::views::compile::Compiled;
+use crate::views::define::{compile_checked, new_details, set_retention};
+use crate::views::reshape;
+use crate::views::status::{Course, Status};
+use crate::work::{Due, Work};
+use crate::{Error, Result, watermarks};
+
+impl Compiled {
+    pub fn pipeline_plan(&self) -> Result<&Plan> {
+        self.plan
+            .as_ref()
+            .map_err(|reason| Error::invalid(format!("a pipeline cannot run this query, because {reason}")))
+    }
+
+    /// Rows that are only ever appended need no key to be found by.
+    pub fn pipeline_output(&self) -> Result<TableDef> {
+        let def = output_definition(self)?;
+        Ok(if self.pipeline_plan()?.appends() { TableDef { keyed: false, key: Vec::new(), ..def } } else { def })
+    }
+}
+
+/// The caller judges whether a replaced pipeline can go on with the state and the output that it has.
+pub(crate) fn create_pipeline(
+    work: &mut Work,
+    replaced: Option<ObjectId>,
+    query: BoundQuery,
+    create: &CreatePipeline,
+) -> Result<()> {
+    let id = replaced.unwrap_or_else(Transaction::new_id);
+    let before = replaced.map(|id| work.txn.read(id).cloned()).transpose()?;
+    let into = claim_output(work, id, create)?;
+    let pipeline = PipelineDetails { into, emits_on_close: create.emits_on_close, commit_empty: false };
+    let details = new_details(work, query, Some(pipeline), &create.options)?;
+    let compiled = compile_checked(work, id, &details)?;
+    if compiled.inputs.contains(&into)
+        || catalog::all_dependents(work.txn.state(), into)?.iter().any(|it| compiled.inputs.contains(&it.id))
+    {
+        return Err(Error::invalid(format!("{} would read its own output", create.name)));
+    }
+    match &before {
+        Some(before) => {
+            if catalog::output(before) != Some(into) {
+                release_output(work, before)?;
+            }
+            Details::Pipeline(details).save(&mut work.txn, id)?;
+        }
+        None => work.txn.create(id, Details::Pipeline(details).definition(catalog::qualify(&create.name), None)?)?,
+    }
+    shape_output(work, id, into, &compiled)?;
+    set_retention(work, into, ddl::retention(&create.options)?.unwrap_or(Some(DEFAULT_RETENTION)))?;
+    let held = before.as_ref().map_or(&[][..], |before| &before.progress.holds);
+    let hold = |&table: &ObjectId| {
+        held.iter().find(|hold| hold.table == table).cloned().unwrap_or(Hold { table, version: 0, max_lag: None })
+    };
+    let course = Course { since: 0, watermark: watermarks::NONE, late_rows: 0, expired: Default::default() };
+    let status = match &before {
+        Some(before) => catalog::progress(before)?,
+        None => Status { needs_build: true, pipeline: Some(course), ..Status::default() },
+    };
+    let holds = compiled.inputs.iter().map(hold).collect();
+    work.txn.set_progress(id, Progress { holds, details: serde_json::to_value(status)? })?;
+    work.due.insert(id, Due::Build);
+    Ok(())
+}
+
+/// A table that exists is taken over only if nothing would be lost. A deployment may also take back the output of a
+/// dropped pipeline, since it then asks for a replay.
+fn claim_output(work: &mut Work, id: ObjectId, create: &CreatePipeline) -> Result<ObjectId> {
+    let (name, state) = (catalog::qualify(&create.into), work.txn.state());
+    if name == catalog::qualify(&create.name) {
+        return Err(Error::invalid(format!("a pipeline and its output cannot both be named {name}")));
+    }
+    let Some(table) = state.find(&name).cloned() else {
+        let into = Transaction::new_id();
+        catalog::claim_schema(&mut work.txn, &name)?;
+        work.txn.create(into, Details::Table(TableDetails::default()).definition(name, Some(TableDef::default()))?)?;
+        return Ok(into);
+    };
+    let is_free = |details: TableDetails| match (catalog::writer(state, &table), details.written_by) {
+        (Some(writer), _) => writer.id == id,
+        (None, Some(_)) => table.row_count() == 0 || work.is_deploying,
+        (None, None) => false,
+    };
+    match catalog::kind(&table) == Some(ObjectKind::Table) && is_free(catalog::table_details(&table)?) {
+        true => Ok(table.id),
+        false => Err(Error::invalid(format!(
+            "{} already exists, and a pipeline creates its own output: drop it, or choose another name",
+            catalog::describe(&table)
+        ))),
+    }
+}
+
+pub(super) fn shape_output(work: &mut Work, id: ObjectId, into: ObjectId, compiled: &Compiled) -> Result<()> {
+    reshape::exactly(work, into, &compiled.pipeline_output()?)?;
+    let (plan, table) = (compiled.pipeline_plan()?, work.txn.read(into)?.clone());
+    let (columns, timed) = (&table.table()?.columns, plan.watermarks().output.iter().filter(|_| plan.appends()));
+    let given_watermarks = timed.map(|(at, _)| columns[*at].id).collect();
+    Details::Table(TableDetails { written_by: Some(id), given_watermarks, ..TableDetails::default() })
+        .save(&mut work.txn, into)
+}
+
+/// The output of a pipeline that goes stays, as an ordinary table without a key.
+pub(crate) fn release_output(work: &mut Work, dropped: &Object) -> Result<()> {
+    let Some(table) = catalog::output(dropped).and_then(|into| work.txn.state().get(into)).cloned() else {
+        return Ok(());
+    };
+    work.txn.define(table.id, |definition| {
+        definition.table.iter_mut().for_each(|def| (def.keyed, def.key) = (false, Vec::new()))
+    })?;
+    let details = TableDetails { written_by: Some(0), ..catalog::table_details(&table)? };
+    Details::Table(details).save(&mut work.txn, table.id)
+}

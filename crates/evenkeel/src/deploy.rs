@@ -1,0 +1,107 @@
+//! `plan`, `apply`, `rollback` and `deployments`.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use evenkeel_engine::{Choices, Config, Database, Outcome, Plan, Project};
+
+use crate::args::{ApplyArgs, ChoiceArgs, Format, PlanArgs, RollbackArgs};
+use crate::commands::open_existing;
+use crate::failure::{Failure, Result};
+use crate::output::{note, print_rows, printable, say};
+
+impl ChoiceArgs {
+    fn choices(&self) -> Choices {
+        let choices = self.replay.iter().fold(Choices::default(), |all, (name, from)| all.replay(name, from));
+        let choices = self.keep_output.iter().fold(choices, Choices::keep_output);
+        self.acknowledge.iter().fold(choices, Choices::acknowledge)
+    }
+}
+
+fn show(plan: &Plan) -> Result<()> {
+    Ok(plan.to_string().lines().try_for_each(|line| say(printable(line)))?)
+}
+
+pub fn plan(args: PlanArgs, config: Config) -> Result<()> {
+    let (project, choices) = (Project::read(&args.folder)?, args.choices.choices());
+    let database = Database::open(&args.database, config)?;
+    let plan = if args.preview { database.preview(&project, &choices)? } else { database.plan(&project, &choices)? };
+    if args.json {
+        say(plan.to_json())?
+    } else {
+        show(&plan)?
+    }
+    if let Some(path) = &args.out {
+        plan.save(path)?;
+        note(format_args!(
+            "saved; deploy it with: evenkeel apply {} --plan {}",
+            args.database.display(),
+            path.display()
+        ));
+    }
+    if args.detailed_exitcode && !plan.is_empty() { Err(Failure::HasChanges) } else { Ok(()) }
+}
+
+pub fn apply(args: ApplyArgs, config: Config) -> Result<()> {
+    let (project, choices) = (args.folder.as_ref().map(Project::read).transpose()?, args.choices.choices());
+    let database = Database::open(&args.database, config)?;
+    let plan = match (&args.plan, &project) {
+        (Some(path), _) => {
+            let saved = Plan::load(path)?;
+            project.iter().try_for_each(|project| saved.check_project(project))?;
+            database.replan(&saved, &choices)?
+        }
+        (None, Some(project)) => database.plan(project, &choices)?,
+        (None, None) => return Err(Failure::new("give a folder, or --plan FILE")),
+    };
+    deploy(&database, &plan, args.yes || args.plan.is_some())
+}
+
+pub fn rollback(args: RollbackArgs, config: Config) -> Result<()> {
+    let database = open_existing(&args.database, config)?;
+    let plan = database.plan(&database.deployed(args.number)?, &args.choices.choices())?;
+    deploy(&database, &plan, args.yes)
+}
+
+fn deploy(database: &Database, plan: &Plan, is_approved: bool) -> Result<()> {
+    show(plan)?;
+    plan.check()?;
+    if !is_approved && !plan.is_empty() {
+        confirm()?;
+    }
+    let deployment = database.apply(plan)?;
+    deployment.notices.iter().for_each(|notice| note(format_args!("notice: {notice}")));
+    deployment.number.into_iter().for_each(|number| note(format_args!("deployment {number} is live")));
+    Ok(())
+}
+
+fn confirm() -> Result<()> {
+    if !io::stdin().is_terminal() {
+        return Err(Failure::new("nothing was deployed: there is no terminal to ask on, so give --yes"));
+    }
+    io::stderr().write_all(b"Deploy this? Type yes: ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "yes" | "y" => Ok(()),
+        _ => Err(Failure::new("nothing was deployed")),
+    }
+}
+
+pub fn deployments(path: &Path, number: Option<u64>, format: Format, config: Config) -> Result<()> {
+    let database = open_existing(path, config)?;
+    if number.is_some() {
+        return Ok(database
+            .deployed(number)?
+            .to_string()
+            .lines()
+            .try_for_each(|line| say(printable(&line.replace('\t', "    "))))?);
+    }
+    let columns = if format == Format::Table { "* EXCLUDE (changes, definitions)" } else { "*" };
+    if let Outcome::Rows(rows) =
+        database.connect().execute(&format!("SELECT {columns} FROM system.deployments ORDER BY id"))?
+    {
+        print_rows(rows, format)?;
+    }
+    Ok(())
+}
