@@ -9,6 +9,7 @@ import growth
 import jobs
 import latency
 import nexmark
+import server
 import tpch
 from engines import Bench
 
@@ -23,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "scan": latency.masked_scan,
     "tpch": tpch.views,
     "nexmark": nexmark.pipelines,
+    "server": server.mixed_load,
 }
 
 

@@ -31,6 +31,7 @@ pub enum Details {
     MaterializedView(ViewDetails),
     Pipeline(ViewDetails),
     Stream(StreamDetails),
+    User(crate::users::User),
     /// A table that serves `owner` and goes with it.
     Internal {
         owner: ObjectId,

@@ -66,7 +66,7 @@ fn machine_memory() -> Option<usize> {
 /// A folder of tables. Any number of handles, in any number of processes, may use it at once.
 #[derive(Clone)]
 pub struct Database {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 pub(crate) struct Shared {
@@ -76,6 +76,7 @@ pub(crate) struct Shared {
     pub max_cell_rows: i64,
     pub plans: views::PlanCache,
     pub upkeep: upkeep::Pace,
+    pub groups: crate::connection::Groups,
     pub handle: tokio::runtime::Handle,
     runtime: Option<tokio::runtime::Runtime>,
     environment: Arc<RuntimeEnv>,
@@ -107,6 +108,7 @@ impl Database {
             max_cell_rows,
             plans: Default::default(),
             upkeep: Default::default(),
+            groups: Default::default(),
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
             environment: RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?,

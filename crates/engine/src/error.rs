@@ -20,6 +20,10 @@ pub enum ErrorKind {
     Limit,
     /// A file could not be read or written: look at the disk.
     Storage,
+    /// The user may not do this: ask an admin.
+    Denied,
+    /// The statement was cancelled, or ran out of time, and has changed nothing.
+    Cancelled,
     /// A defect in evenkeel: report it.
     Internal,
 }
@@ -74,6 +78,11 @@ impl Error {
 
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether it says nothing about the statement or its data, and so must not be recorded against them.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self.kind, ErrorKind::Storage | ErrorKind::Cancelled)
     }
 
     pub fn message(&self) -> &str {

@@ -23,14 +23,18 @@ mod ddl;
 mod deploy;
 mod error;
 mod export;
+mod interrupt;
 mod load;
 mod query;
+#[doc(hidden)]
+pub mod service;
 mod side_tables;
 #[doc(hidden)]
 pub mod sql;
 mod streams;
 mod system;
 mod upkeep;
+mod users;
 mod verify;
 mod views;
 mod watermarks;
@@ -49,5 +53,7 @@ pub use verify::Verification;
 
 /// Rows as text, in the forms that the command line prints.
 pub mod text {
+    #[doc(hidden)]
+    pub use evenkeel_formats::json_rows;
     pub use evenkeel_formats::{TextColumn, Writer};
 }

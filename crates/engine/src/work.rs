@@ -109,6 +109,7 @@ pub(crate) fn transact<T>(
         let mut work = Work::begin(db, session)?;
         let result = action(&mut work)?;
         work.settle()?;
+        crate::interrupt::check()?;
         let Work { txn, notices: told, .. } = work;
         let read: Vec<ObjectId> = txn.reads().into_iter().filter(|&id| txn.base().get(id).is_some()).collect();
         let edited: Vec<ObjectId> = txn.edited().collect();

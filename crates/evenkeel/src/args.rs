@@ -70,6 +70,12 @@ pub enum Command {
         format: Format,
     },
 
+    /// Serve the PostgreSQL protocol, HTTP and a console, and run schedules
+    #[command(after_help = "Examples:
+  evenkeel serve shop
+  evenkeel serve shop --pg 0.0.0.0:5433 --tls-cert cert.pem --tls-key key.pem")]
+    Serve(crate::serve::ServeArgs),
+
     /// Check files, keys and offsets, and recompute every view
     #[command(after_help = "Example:\n  evenkeel verify shop")]
     Verify {
@@ -252,7 +258,7 @@ fn parse_replay(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().to_owned(), from.trim().to_owned()))
 }
 
-fn parse_size(text: &str) -> Result<usize, &'static str> {
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
     const FORM: &str = "write a size such as 512MB or 2GB";
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit_bytes: u64 = match unit.to_ascii_lowercase().as_str() {

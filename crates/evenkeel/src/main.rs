@@ -7,6 +7,7 @@ mod deploy;
 mod failure;
 mod output;
 mod script;
+mod serve;
 mod session;
 mod shell;
 mod table;
@@ -44,6 +45,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Apply(args) => deploy::apply(args, config),
         Command::Rollback(args) => deploy::rollback(args, config),
         Command::Deployments { database, number, format } => deploy::deployments(&database, number, format, config),
+        Command::Serve(args) => serve::run(args, config),
         Command::Demo => demo::run(config),
     }
 }

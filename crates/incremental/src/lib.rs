@@ -28,5 +28,6 @@ pub use delta::Delta;
 pub use event::{ARRIVAL, Clock, Events, Gate, GateKind, Span, Timed, WatermarkId, watermarks_read};
 pub use explain::Step;
 pub use forward::Watermarks;
+pub use graph::phrase;
 pub use plan::{AggregateId, Mode, Options, Plan, PrepareError, Refreshed, Tables, prepare};
 pub use rewrite::{correct, optimiser_rules, refine};

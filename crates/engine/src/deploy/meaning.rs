@@ -406,20 +406,12 @@ fn word(text: String) -> Expr {
     Expr::Column(Column::new_unqualified(text))
 }
 
-/// An expression as the user might have written it.
 fn phrase(form: &Expr, parts: &[Trace]) -> Result<String> {
-    let tidy = |expr| {
-        Ok(Transformed::yes(match expr {
-            Expr::Column(blank) => word(blank.name.parse().map_or(blank.name, |at: usize| parts[at].text.clone())),
-            Expr::Cast(cast) => *cast.expr,
-            Expr::Literal(value, _) if value.data_type().is_string() => word(format!("'{value}'")),
-            Expr::Literal(value, _) => word(value.to_string()),
-            Expr::WindowFunction(call) => {
-                let args: Vec<_> = call.params.args.iter().map(Expr::to_string).collect();
-                word(format!("{}({}) OVER (...)", call.fun.name(), args.join(", ")))
-            }
-            other => other,
-        }))
+    let fill = |expr| match expr {
+        Expr::Column(blank) => {
+            Ok(Transformed::yes(word(blank.name.parse().map_or(blank.name, |at: usize| parts[at].text.clone()))))
+        }
+        other => Ok(Transformed::no(other)),
     };
-    Ok(form.clone().transform_up(tidy).data()?.to_string().replace("count(1)", "count(*)"))
+    Ok(evenkeel_incremental::phrase(&form.clone().transform_up(fill).data()?))
 }

@@ -123,6 +123,9 @@ fn compare(
     if had.into != has.into {
         finding.add(ReplayRequired, "it writes another table");
     }
+    if catalog::view_details(was)?.time_zone != catalog::view_details(is)?.time_zone && !new.steps.is_empty() {
+        finding.add(ReplayRequired, "its time zone changes");
+    }
     if had.emits_on_close != has.emits_on_close {
         finding.add(
             ReplayRequired,
@@ -166,9 +169,7 @@ fn compare(
         None if is_row_level => {
             finding.add(
                 ReplayOptional,
-                format!(
-                    "the edit{edit} feeds no stateful function; old output keeps the old logic unless it is replayed"
-                ),
+                "the edit feeds no stateful function; old output keeps the old logic unless it is replayed",
             );
         }
         None => {}

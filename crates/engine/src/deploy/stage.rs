@@ -73,7 +73,7 @@ impl Stage<'_> {
         match (catalog::kind(object), catalog::output(object).and_then(|into| self.work.txn.state().get(into))) {
             (_, Some(output)) => format!("; its state goes, and {} stays as a table", shown(output.name())),
             (Some(ObjectKind::Table | ObjectKind::MaterializedView), _) => {
-                format!("; its {} rows and their history go", object.row_count())
+                format!("; its rows ({}) and their history go", object.row_count())
             }
             (Some(ObjectKind::Stream), _) => "; the changes that were not consumed go".into(),
             _ => String::new(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 use evenkeel_store::{Column, Frame, KeySet, ObjectId, Task, Version, system};
@@ -14,6 +15,7 @@ use crate::{Error, Result};
 const FINGERPRINT: u32 = 1;
 const NAME: u32 = 2;
 
+#[derive(Clone)]
 pub(super) struct LoadedFile {
     /// Of the content, and of the options that pick a part of it.
     pub fingerprint: String,
@@ -28,10 +30,16 @@ fn frame<'a>(files: impl Iterator<Item = &'a LoadedFile> + Clone) -> Frame {
 }
 
 pub(super) fn was_loaded(work: &Work, table: ObjectId, file: &LoadedFile) -> Result<bool> {
-    let Some(files) = side_table(&work.txn, table, &Role::LoadedFiles) else { return Ok(false) };
+    Ok(loaded_as(work, table, file)?.is_some())
+}
+
+/// The name under which a file of this fingerprint was loaded.
+pub(super) fn loaded_as(work: &Work, table: ObjectId, file: &LoadedFile) -> Result<Option<String>> {
+    let Some(files) = side_table(&work.txn, table, &Role::LoadedFiles) else { return Ok(None) };
     let files = work.txn.table(files.id)?;
     let key = Frame::new(1).with(FINGERPRINT, Arc::new(StringArray::from(vec![file.fingerprint.as_str()])));
-    Ok(!files.lookup(&KeySet::new(files.def(), &key)?, &files.def().columns)?.is_empty())
+    let found = files.lookup(&KeySet::new(files.def(), &key)?, &files.def().columns)?;
+    Ok(found.get(NAME).and_then(|names| names.as_string::<i32>().iter().next()?.map(str::to_owned)))
 }
 
 pub(super) fn record(work: &mut Work, table: ObjectId, files: &[LoadedFile], force: bool) -> Result<()> {

@@ -36,6 +36,18 @@ pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
 
     let mut stager = Stager::new(work, request, target, settings)?;
     stager.rejects.push(&closed)?;
+    if let Some(once) = &request.once {
+        match files::loaded_as(work, stager.target.id, once)? {
+            None => stager.files.push(once.clone()),
+            Some(digest) if digest == once.name => {
+                stager
+                    .notices
+                    .push("the load was skipped, because one with this idempotency key is committed already".into());
+                return stager.finish();
+            }
+            Some(_) => return Err(Error::invalid("this idempotency key was used for another load: choose a new key")),
+        }
+    }
     stager.retried = is_retry.then(|| quarantine::last_change(work, stager.target.id));
     if let Some(snapshot) = stager.settings.snapshot.as_ref().filter(|snapshot| snapshot.id.is_some()) {
         let last: LastDump = work

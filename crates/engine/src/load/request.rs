@@ -1,5 +1,6 @@
 //! What is asked of a load, by `COPY` or through the library.
 
+use super::files::LoadedFile;
 use std::io::Read;
 
 use crate::Result;
@@ -15,6 +16,7 @@ pub struct Load {
     options: Vec<(String, String)>,
     sources: Vec<Source>,
     on_progress: Option<OnProgress>,
+    once: Option<LoadedFile>,
 }
 
 pub(super) enum Source {
@@ -35,6 +37,8 @@ pub(crate) struct Request {
     pub(super) options: Options,
     pub(super) sources: Vec<Source>,
     pub(super) on_progress: Option<OnProgress>,
+    /// An idempotency key, as the file that it is recorded as.
+    pub(super) once: Option<LoadedFile>,
     /// Whether an input that can be read only once has been.
     pub(super) is_spent: bool,
 }
@@ -42,7 +46,14 @@ pub(crate) struct Request {
 impl Load {
     /// `table` is spelled as in SQL.
     pub fn new(table: impl Into<String>) -> Self {
-        Self { table: table.into(), key: Vec::new(), options: Vec::new(), sources: Vec::new(), on_progress: None }
+        Self {
+            table: table.into(),
+            key: Vec::new(),
+            options: Vec::new(),
+            sources: Vec::new(),
+            on_progress: None,
+            once: None,
+        }
     }
 
     /// The primary key, for a table that the load creates. That of an existing table must be the same.
@@ -72,8 +83,14 @@ impl Load {
         Self { on_progress: Some(Box::new(report)), ..self }
     }
 
+    /// Skips the load if the table has had one with this key. That is an error if its `digest` was another.
+    #[doc(hidden)]
+    pub fn once(self, key: &str, digest: String) -> Self {
+        Self { once: Some(LoadedFile { fingerprint: format!("key {key}"), name: digest }), ..self }
+    }
+
     pub(crate) fn into_request(self) -> Result<Request> {
-        let Self { table, key, options, sources, on_progress } = self;
+        let Self { table, key, options, sources, on_progress, once } = self;
         let table = sql::parse_name(&table).map_err(|error| {
             error.without_place().context(format!("the table's name {table} may need double quotes"))
         })?;
@@ -85,16 +102,21 @@ impl Load {
             options: Options::from_pairs(options)?,
             sources,
             on_progress,
+            once,
             is_spent: false,
         })
     }
 }
 
 impl Request {
-    /// No path means standard input.
-    pub fn copy(table: Name, columns: Vec<String>, path: Option<String>, options: Options) -> Self {
-        let source =
-            path.map_or_else(|| Source::Stream("<stdin>".into(), Some(Box::new(std::io::stdin()))), Source::Path);
+    /// From a path, or else from what stands for standard input.
+    pub fn copy(
+        table: Name,
+        columns: Vec<String>,
+        from: Result<String, Box<dyn Read + Send>>,
+        options: Options,
+    ) -> Self {
+        let source = from.map_or_else(|input| Source::Stream("<stdin>".into(), Some(input)), Source::Path);
         Self {
             table,
             creates: false,
@@ -103,6 +125,7 @@ impl Request {
             options,
             sources: vec![source],
             on_progress: None,
+            once: None,
             is_spent: false,
         }
     }
@@ -110,7 +133,7 @@ impl Request {
     pub fn retry(table: Name) -> Self {
         Self {
             sources: vec![Source::Quarantine],
-            ..Self::copy(table, Vec::new(), Some(String::new()), Options::default())
+            ..Self::copy(table, Vec::new(), Ok(String::new()), Options::default())
         }
     }
 

@@ -8,11 +8,13 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::execute_stream;
+use futures::FutureExt;
 use futures::StreamExt;
 use futures::executor::block_on;
 
 use super::Resolver;
 use crate::database::Shared;
+use crate::interrupt::Interrupt;
 use crate::sql::Query;
 use crate::{Error, ErrorKind, Result};
 
@@ -84,12 +86,16 @@ pub(crate) fn execute(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPl
 /// The caller's thread polls the plan, and DataFusion's own tasks go to the database's runtime.
 fn start(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPlan) -> Result<Rows> {
     let _entered = db.handle.enter();
-    let physical = block_on(session.create_physical_plan(plan))?;
+    let (physical, interrupt) = (block_on(session.create_physical_plan(plan))?, Interrupt::current());
     let (schema, db) = (physical.schema(), db.clone());
     let mut stream = Some(execute_stream(physical, session.task_ctx())?);
     let batches = std::iter::from_fn(move || {
         let _entered = db.handle.enter();
-        let next = block_on(stream.as_mut()?.next()).map(|batch| batch.map_err(Error::from));
+        let batch = stream.as_mut()?.next().map(|batch| batch.map(|batch| batch.map_err(Error::from)));
+        let next = match &interrupt {
+            Some(interrupt) => interrupt.wait_for(&db.handle, batch).unwrap_or_else(|error| Some(Err(error))),
+            None => block_on(batch),
+        };
         stream.take_if(|_| !matches!(next, Some(Ok(_))));
         next
     });

@@ -17,8 +17,10 @@ mod write;
 
 pub use options::{Options, Period};
 pub use parser::{parse, parse_name, parse_query};
-pub use plan::{PlannedQuery, Planner, Read, Reference, Relation, Relations, Timeline, Version, Watermark, hidden};
-pub use script::{ScriptStatement, split_statements};
+pub use plan::{
+    PlannedQuery, Planner, Probe, Read, Reference, Relation, Relations, Timeline, Version, Watermark, hidden,
+};
+pub use script::{ScriptStatement, placeholders, split_statements};
 pub use session::{session_state, set_time_zone, time_zone, time_zone_name};
 pub use statement::*;
 pub use types::type_name;

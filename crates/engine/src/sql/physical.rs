@@ -1,10 +1,11 @@
-//! DataFusion's physical optimiser rules, and one more before its last check.
+//! DataFusion's physical optimiser rules, and two more before its last check.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, config::ConfigOptions};
 use datafusion::physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer};
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -12,6 +13,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
     rules.insert(rules.len() - 1, Arc::new(RestoreSorts));
+    rules.insert(rules.len() - 1, Arc::new(YieldAfterJoins));
     rules
 }
 
@@ -38,6 +40,28 @@ impl PhysicalOptimizerRule for RestoreSorts {
 
     fn name(&self) -> &str {
         "RestoreSorts"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// DataFusion yields only where it reads. A join can give billions of rows between two reads, and could not be stopped.
+#[derive(Debug)]
+struct YieldAfterJoins;
+
+impl PhysicalOptimizerRule for YieldAfterJoins {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        let wrap = |plan: Arc<dyn ExecutionPlan>| match plan.name().ends_with("JoinExec") {
+            true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _)),
+            false => Ok(Transformed::no(plan)),
+        };
+        plan.transform_up(wrap).data()
+    }
+
+    fn name(&self) -> &str {
+        "YieldAfterJoins"
     }
 
     fn schema_check(&self) -> bool {

@@ -99,3 +99,18 @@ fn dollar_quote_end(bytes: &[u8], at: usize) -> Option<usize> {
     let tag_end = at + 1 + bytes[at + 1..].iter().take_while(|byte| is_word(**byte)).count();
     if bytes.get(tag_end) == Some(&b'$') { find(bytes, tag_end + 1, &bytes[at..=tag_end]) } else { Some(tag_end) }
 }
+
+/// Where `$1`, `$2` and so on stand outside quotes and comments, with their numbers.
+pub fn placeholders(text: &str) -> Vec<(std::ops::Range<usize>, usize)> {
+    let (bytes, mut at, mut found) = (text.as_bytes(), 0, Vec::new());
+    while at < bytes.len() {
+        let digits =
+            if bytes[at] == b'$' { bytes[at + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count() } else { 0 };
+        let end = if digits > 0 { at + 1 + digits } else { lexeme_end(bytes, at) };
+        if digits > 0 {
+            found.push((at..end, text[at + 1..end].parse().unwrap_or(usize::MAX)));
+        }
+        at = end;
+    }
+    found
+}

@@ -77,12 +77,58 @@ pub enum Statement {
         options: Options,
     },
     RetryQuarantine(Name),
-    Begin,
+    Subscribe(Box<Subscribe>),
+    User(UserChange),
+    Begin {
+        is_read_only: bool,
+    },
+    Savepoint(Savepoint, String),
     Commit,
     Rollback,
     /// The zone is known to exist, and is spelled as Arrow wants it.
     SetTimeZone(String),
     Show(Show),
+}
+
+/// `COPY (SUBSCRIBE table WITH (options)) TO STDOUT WITH (copy_options)`.
+#[derive(Clone, Debug)]
+pub struct Subscribe {
+    pub table: Name,
+    pub options: Options,
+    pub copy_options: Options,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Savepoint {
+    Set,
+    Release,
+    RollBack,
+}
+
+/// The options are `password` and `role`.
+#[derive(Clone, Debug)]
+pub enum UserChange {
+    Create { name: String, options: Options, if_not_exists: bool },
+    Alter { name: String, options: Options },
+    Drop { name: String, if_exists: bool },
+}
+
+impl UserChange {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Create { .. } => "CREATE",
+            Self::Alter { .. } => "ALTER",
+            Self::Drop { .. } => "DROP",
+        }
+    }
+}
+
+/// Without the password.
+impl fmt::Display for UserChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Create { name, .. } | Self::Alter { name, .. } | Self::Drop { name, .. }) = self;
+        write!(f, "{} USER {}", self.verb(), quote_name(name))
+    }
 }
 
 /// The name of a table, view or stream.
@@ -332,4 +378,5 @@ pub enum Show {
         name: Name,
     },
     TimeZone,
+    Users,
 }

@@ -93,7 +93,7 @@ fn columns_of_schema(schema: &arrow::datatypes::Schema) -> Vec<Column> {
     schema.fields().iter().map(column).collect()
 }
 
-fn columns_of(work: &Work, object: &Object) -> Result<Vec<Column>> {
+pub(crate) fn columns_of(work: &Work, object: &Object) -> Result<Vec<Column>> {
     Ok(match Details::of(object)? {
         Details::View(query) => {
             columns_of_schema(Resolver::for_view(work, &work.session).bound(&query)?.plan.schema().inner())

@@ -11,6 +11,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 
 pub(crate) use self::definitions::{column_list, create_statement, period};
+pub(crate) use self::information::columns_of;
 pub(crate) use self::report::Report;
 use crate::catalog::{self, INFORMATION_SCHEMA, SYSTEM};
 use crate::error::suggestion;
@@ -20,7 +21,7 @@ use crate::{Error, Result, Rows};
 
 type Source = fn(&Work, &str) -> Result<arrow::array::RecordBatch>;
 
-const TABLES: [(&str, &str, Source); 15] = [
+const TABLES: [(&str, &str, Source); 16] = [
     (SYSTEM, "commits", tables::commits),
     (SYSTEM, "tables", tables::tables),
     (SYSTEM, "files", tables::files),
@@ -29,6 +30,7 @@ const TABLES: [(&str, &str, Source); 15] = [
     (SYSTEM, "refreshes", tables::refreshes),
     (SYSTEM, "quarantine", tables::quarantine),
     (SYSTEM, "tags", tables::tags),
+    (SYSTEM, "users", crate::users::report),
     (SYSTEM, "deployments", crate::deploy::report),
     (INFORMATION_SCHEMA, "schemata", information::schemata),
     (INFORMATION_SCHEMA, "tables", information::tables),
@@ -60,6 +62,7 @@ pub(crate) fn show(work: &Work, show: &Show) -> Result<Rows> {
         Show::TimeZone => {
             Report::new(&[time_zone(&work.session)]).text("timezone", |zone| Some(zone.replace("+00:00", "UTC"))).rows()
         }
+        Show::Users => crate::users::report(work, zone).map(Rows::of),
         Show::Columns(name) => information::describe(work, name),
         Show::Create { name, .. } => {
             let object = catalog::find(work.txn.state(), name)?;

@@ -18,7 +18,7 @@ use super::tables;
 use crate::catalog::{self, DAY_MICROS, ViewDetails};
 use crate::watermarks;
 use crate::work::{Due, Work};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// A view that lags further than this stops holding its inputs' changes, and refreshes in full.
 pub(super) const MAX_LAG: i64 = 14 * DAY_MICROS;
@@ -53,7 +53,7 @@ pub(super) fn refresh(work: &mut Work, id: ObjectId, due: Option<Due>) -> Result
                 ..Refreshed::default()
             }
         }
-        Err(error) if due.is_some() || error.kind() == ErrorKind::Storage => {
+        Err(error) if due.is_some() || error.is_passing() => {
             return Err(error.without_place().context(catalog::describe(work.txn.read(id)?)));
         }
         Err(error) => leave_behind(work, id, &error)?,
@@ -113,7 +113,7 @@ impl<'w> Refresher<'w> {
             let before = (self.work.clone(), self.status.clone());
             match self.follow(&compiled, plan, *course) {
                 Ok(remarks) => reason.push_str(&remarks),
-                Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
+                Err(error) if error.is_passing() => return Err(error),
                 // Rows that never existed together can meet in a change, so only a full run shows that the query fails.
                 Err(error) => {
                     (*self.work, self.status) = before;

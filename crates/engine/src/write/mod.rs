@@ -20,7 +20,7 @@ pub(crate) fn run(work: &mut Work, write: &Write) -> Result<String> {
     let mut target = Target::open(work, id)?;
     target.is_replaced = write.overwrites();
     let resolver = Resolver::new(work);
-    let mut rows = Collected { staging: work.db.store.staging(), addresses: Vec::new(), updated: Vec::new(), count: 0 };
+    let mut rows = Collected::new(work);
     let op = if write.skips_conflicts() && target.def.keyed { Op::INSERT_IF_ABSENT } else { Op::UPSERT };
     match resolver.planner().write(write, &target.for_planner())? {
         WritePlan::Literals(literals) => rows.insert(&mut target, |target| target.assign_literals(&literals), op)?,
@@ -44,6 +44,31 @@ pub(crate) fn run(work: &mut Work, write: &Write) -> Result<String> {
     Ok(format!("{} {}", write.verb(), if op == Op::INSERT_IF_ABSENT { counts.inserted } else { count }))
 }
 
+/// Plain inserts of literals into one table, gathered from several statements and applied at once.
+#[derive(Default)]
+pub(crate) struct Inserts(Option<(Target, Collected)>);
+
+impl Inserts {
+    /// Returns the statement's summary, or `None` if it is not such an insert.
+    pub fn add(&mut self, work: &Work, write: &Write) -> Result<Option<String>> {
+        if write.verb() != "INSERT" {
+            return Ok(None);
+        }
+        let mut target = Target::open(work, catalog::find(work.txn.state(), &write.table)?.id)?;
+        let is_plain = !write.overwrites() && !write.skips_conflicts() && target.expiry().is_none();
+        let Some(literals) = write.literals(&target.for_planner())?.filter(|_| is_plain) else { return Ok(None) };
+        let assigned = target.assign_literals(&literals)?;
+        let mut rows = self.0.take().map_or_else(|| Collected::new(work), |(_, rows)| rows);
+        let inserted = rows.insert(&mut target, |_| Ok(assigned), Op::UPSERT);
+        self.0 = Some((target, rows));
+        inserted.map(|()| Some(format!("INSERT {}", literals.rows)))
+    }
+
+    pub fn apply(&mut self, work: &mut Work) -> Result<()> {
+        self.0.take().map_or(Ok(()), |(target, rows)| rows.apply(work, &target, false).map(drop))
+    }
+}
+
 /// The changes of one statement.
 struct Collected {
     staging: Staging,
@@ -54,6 +79,10 @@ struct Collected {
 }
 
 impl Collected {
+    fn new(work: &Work) -> Self {
+        Self { staging: work.db.store.staging(), addresses: Vec::new(), updated: Vec::new(), count: 0 }
+    }
+
     fn insert(&mut self, target: &mut Target, rows: impl FnOnce(&Target) -> Result<Frame>, op: Op) -> Result<()> {
         let rows = rows(target)?;
         self.count += rows.len() as u64;

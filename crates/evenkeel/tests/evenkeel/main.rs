@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod deploy;
+mod serve;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -57,7 +58,9 @@ fn finish(child: Child) -> Done {
 
 #[test]
 fn every_help_has_an_example() {
-    for command in ["-h", "demo", "sql", "load", "plan", "apply", "rollback", "deployments", "verify", "backup"] {
+    for command in
+        ["-h", "demo", "sql", "load", "plan", "apply", "rollback", "deployments", "serve", "verify", "backup"]
+    {
         let args = [command, "--help"];
         let done = Folder::new().run(&args);
         assert!(done.status == 0 && done.out.contains("Example") && done.out.contains("--memory-limit"), "{args:?}");

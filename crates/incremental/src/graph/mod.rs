@@ -17,7 +17,7 @@ use crate::functions::canonical;
 use crate::plan::AggregateId;
 use crate::scalar::{as_column, as_widened_column, columns, inline, type_of};
 
-pub use properties::describe;
+pub use properties::{describe, phrase};
 
 pub type NodeId = usize;
 

@@ -41,15 +41,31 @@ pub fn schema(graph: &Graph, op: &Op) -> Result<SchemaRef> {
     })
 }
 
-/// An expression as the user might have written it.
 pub fn describe(expr: &Expr, labels: &[String]) -> String {
-    let named = |text: String| Expr::Column(Column::new_unqualified(text));
+    phrase(&substitute(expr, |at| labels.get(at).cloned().map(named)).unwrap_or_else(|_| expr.clone()))
+}
+
+fn named(text: String) -> Expr {
+    Expr::Column(Column::new_unqualified(text))
+}
+
+/// An expression as the user might have written it.
+pub fn phrase(expr: &Expr) -> String {
     let tidy = |expr| {
         Ok(Transformed::yes(match expr {
             Expr::Cast(cast) => *cast.expr,
             Expr::Literal(value, _) if value.data_type().is_string() => named(format!("'{value}'")),
             Expr::Literal(value, _) => named(value.to_string()),
             Expr::ScalarFunction(mut call) if call.name() == "canonical" => call.args.swap_remove(0),
+            // Integer arithmetic is a call whose name lists its operators.
+            Expr::ScalarFunction(call) if call.name().starts_with("checked[") => {
+                let apply = |left, (op, right): (char, &Expr)| match op {
+                    '+' => left + right.clone(),
+                    '-' => left - right.clone(),
+                    _ => left * right.clone(),
+                };
+                call.name().chars().skip("checked[".len()).zip(&call.args[1..]).fold(call.args[0].clone(), apply)
+            }
             Expr::WindowFunction(call) => {
                 let args: Vec<_> = call.params.args.iter().map(Expr::to_string).collect();
                 named(format!("{}({})", call.fun.name(), args.join(", ")))
@@ -57,9 +73,7 @@ pub fn describe(expr: &Expr, labels: &[String]) -> String {
             other => other,
         }))
     };
-    let labelled = substitute(expr, |at| labels.get(at).cloned().map(named));
-    let text = labelled.and_then(|expr| expr.transform_up(tidy).data()).unwrap_or_else(|_| expr.clone()).to_string();
-    text.replace("count(1)", "count(*)")
+    expr.clone().transform_up(tidy).data().unwrap_or_else(|_| expr.clone()).to_string().replace("count(1)", "count(*)")
 }
 
 pub fn labels(graph: &Graph, op: &Op) -> Vec<String> {

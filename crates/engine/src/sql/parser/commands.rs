@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::{cursor::Cursor, parse_query};
 use crate::error::{Result, suggestion};
+use crate::sql::Savepoint;
 use crate::sql::{
     Name, ObjectKind, Options, ReadClause, ReadForm, RefreshMode, Show, Statement, quote_name, time_zone_name,
     types::UTC,
@@ -35,9 +36,12 @@ impl Cursor<'_> {
             "RETRY" => {
                 |cursor| cursor.expect("QUARANTINE").and_then(|()| cursor.table()).map(Statement::RetryQuarantine)
             }
-            "BEGIN" | "START" => |cursor| cursor.transaction(Statement::Begin),
-            "COMMIT" | "END" => |cursor| cursor.transaction(Statement::Commit),
-            "ROLLBACK" | "ABORT" => |cursor| cursor.transaction(Statement::Rollback),
+            "BEGIN" | "START" => Self::begin,
+            "COMMIT" | "END" => Self::commit,
+            "ROLLBACK" | "ABORT" => Self::rollback,
+            "SAVEPOINT" => |cursor| cursor.savepoint(Savepoint::Set),
+            "RELEASE" => |cursor| cursor.savepoint(Savepoint::Release),
+            "SUBSCRIBE" => return Err(self.refuse("a subscription is written COPY (SUBSCRIBE name) TO STDOUT")),
             "SET" => Self::set,
             "RESET" => |cursor| cursor.time_zone_words().map(|()| Statement::SetTimeZone(UTC.to_owned())),
             "SHOW" => |cursor| cursor.show().map(Statement::Show),
@@ -66,12 +70,9 @@ impl Cursor<'_> {
         self.list(Self::name).map(Statement::Truncate)
     }
 
-    fn transaction(&mut self, statement: Statement) -> Result<Statement> {
+    fn commit(&mut self) -> Result<Statement> {
         self.eat_any(&["TRANSACTION", "WORK"]);
-        if self.at("TO") {
-            return Err(self.refuse("savepoints are not supported; ROLLBACK undoes the whole transaction"));
-        }
-        Ok(statement)
+        Ok(Statement::Commit)
     }
 
     fn explain(&mut self) -> Result<Statement> {
@@ -118,6 +119,9 @@ impl Cursor<'_> {
 
     fn copy(&mut self) -> Result<Statement> {
         if self.eat_token(&Token::LParen) {
+            if self.eat("SUBSCRIBE") {
+                return self.subscribe();
+            }
             let query = self.query()?;
             self.expect_token(&Token::RParen)?;
             self.expect("TO")?;
@@ -152,7 +156,7 @@ impl Cursor<'_> {
     }
 
     /// Options in brackets, or PostgreSQL's older `CSV HEADER DELIMITER ';'`.
-    fn copy_options(&mut self) -> Result<Options> {
+    pub fn copy_options(&mut self) -> Result<Options> {
         let mut options = Options::default();
         self.eat_any(&["WITH", "PROPERTIES", "OPTIONS"]);
         if *self.peek(0) == Token::LParen {
@@ -162,9 +166,13 @@ impl Cursor<'_> {
             let place = self.place();
             if self.eat("CSV") {
                 options.push("format", "csv", place)?;
+            } else if self.eat("BINARY") {
+                options.push("format", "binary", place)?;
             } else if self.eat("HEADER") {
                 options.push("header", "true", place)?;
-            } else if let Some(name) = ["delimiter", "null", "encoding"].into_iter().find(|name| self.eat(name)) {
+            } else if let Some(name) =
+                ["delimiter", "null", "encoding", "quote", "escape"].into_iter().find(|name| self.eat(name))
+            {
                 self.eat("AS");
                 options.push(name, self.string().ok_or_else(|| self.expected("a value in single quotes"))?, place)?;
             } else {
@@ -209,13 +217,15 @@ impl Cursor<'_> {
             Ok(Show::Objects { kind, schema: in_schema.then(|| self.word()).transpose()? })
         } else if self.eat_any(&["COLUMNS FROM", "COLUMNS IN"]) {
             self.name().map(Show::Columns)
+        } else if self.eat("USERS") {
+            Ok(Show::Users)
         } else if self.eat("CREATE") {
             Ok(Show::Create { kind: self.relation_kind()?, name: self.name()? })
         } else if self.time_zone_words().is_ok() {
             Ok(Show::TimeZone)
         } else {
             Err(self.expected(
-                "TABLES, VIEWS, MATERIALIZED VIEWS, STREAMS, PIPELINES, SCHEMAS, TAGS, COLUMNS FROM, CREATE or TIME ZONE",
+                "TABLES, VIEWS, MATERIALIZED VIEWS, STREAMS, PIPELINES, SCHEMAS, TAGS, USERS, COLUMNS FROM, CREATE or TIME ZONE",
             ))
         }
     }

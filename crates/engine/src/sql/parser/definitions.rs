@@ -34,6 +34,9 @@ impl Cursor<'_> {
     }
 
     pub fn create(&mut self) -> Result<Statement> {
+        if self.eat("USER") {
+            return self.create_user();
+        }
         let replace = self.eat("OR REPLACE");
         let kind = self.kind_among(&KINDS)?;
         if replace && self.at("IF NOT EXISTS") {
@@ -96,6 +99,10 @@ impl Cursor<'_> {
     }
 
     pub fn drop(&mut self) -> Result<Statement> {
+        if self.eat("USER") {
+            return self.drop_user();
+        }
+
         let (kind, if_exists) = (self.kind_among(&KINDS)?, self.eat("IF EXISTS"));
         let names = self.list(|cursor| match kind {
             ObjectKind::Schema => cursor.word().map(Name::bare),
@@ -106,6 +113,10 @@ impl Cursor<'_> {
     }
 
     pub fn alter(&mut self) -> Result<Statement> {
+        if self.eat("USER") {
+            return self.alter_user();
+        }
+
         let (kind, if_exists, name) = (self.relation_kind()?, self.eat("IF EXISTS"), self.name()?);
         Ok(Statement::Alter { kind, name, if_exists, changes: self.list(|cursor| cursor.alteration(kind))? })
     }

@@ -71,6 +71,10 @@ impl<'a> Binder<'a> {
     pub fn expression(&mut self, mut expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
         self.bind(&mut expr)?;
         let expr = SqlToRel::new(&self.provider()).sql_to_expr(expr, schema, &mut self.context)?;
+        let expr = match self.planner.probe {
+            Some(probe) => probe.absorb(expr)?,
+            None => expr,
+        };
         if !find_aggregate_exprs([&expr]).is_empty() || !find_window_exprs([&expr]).is_empty() {
             return Err(Error::invalid("an aggregate or window function cannot be used here; put it in a subquery"));
         }
@@ -138,7 +142,11 @@ impl<'a> Binder<'a> {
 
     fn plan_bound(&mut self, query: ast::Query) -> Result<LogicalPlan> {
         let statement = ast::Statement::Query(Box::new(query));
-        Ok(SqlToRel::new(&self.provider()).sql_statement_to_plan_with_context(statement, &mut self.context)?)
+        let plan = SqlToRel::new(&self.provider()).sql_statement_to_plan_with_context(statement, &mut self.context)?;
+        match self.planner.probe {
+            Some(probe) => probe.absorb_plan(plan),
+            None => Ok(plan),
+        }
     }
 
     fn provider(&self) -> Provider<'a> {
@@ -263,10 +271,14 @@ impl VisitorMut for Binder<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        self.planner.probe.iter().for_each(|probe| probe.unwrap_list(expr));
         flow(rows::respell(expr))
     }
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        if self.planner.probe.is_some() && super::placeholder(expr).is_some() {
+            return ControlFlow::Continue(());
+        }
         precedence::regroup(expr);
         flow(clauses::prepare_expression(expr))
     }

@@ -113,10 +113,22 @@ pub fn prepare_expression(expr: &mut Expr) -> Result<()> {
             _ => {}
         },
         Expr::AtTimeZone { timestamp, time_zone } => *expr = call("timezone", [take(time_zone), take(timestamp)]),
+        // Tools ask for these in queries on information_schema.
+        Expr::Function(function) if let Some(name) = place_name(function) => {
+            *expr = Expr::value(Value::SingleQuotedString(name.into()))
+        }
         Expr::Collate { .. } => return refuse_any(&[(true, "COLLATE")]),
         _ => {}
     }
     Ok(())
+}
+
+fn place_name(function: &ast::Function) -> Option<&'static str> {
+    let name = &function.name.0.last()?.as_ident()?.value;
+    [("current_schema", "public"), ("current_database", "evenkeel")]
+        .into_iter()
+        .find(|(known, _)| name.eq_ignore_ascii_case(known))
+        .map(|(_, value)| value)
 }
 
 pub fn take(expr: &mut Expr) -> Expr {

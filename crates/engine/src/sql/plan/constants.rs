@@ -14,6 +14,28 @@ use crate::sql::{Argument, Mentions, Options, ReadClause, ReadForm, time_zone, t
 
 impl Planner<'_> {
     pub fn read(&self, clause: &ReadClause) -> Result<Read> {
+        if let Some(probe) = self.probe {
+            let (given, data_type) = match &clause.form {
+                ReadForm::Version(expr) => (vec![expr.as_ref()], DataType::Int64),
+                ReadForm::Time(expr) | ReadForm::SourceTime(expr) => {
+                    (vec![expr.as_ref()], timestamp(Some(time_zone(self.state).into())))
+                }
+                ReadForm::Incr(arguments) => (
+                    arguments.iter().filter(|it| it.name.ends_with("_version")).map(|it| &it.value).collect(),
+                    DataType::Int64,
+                ),
+                _ => (Vec::new(), DataType::Null),
+            };
+            let names: Vec<&str> = given.into_iter().filter_map(super::placeholder).collect();
+            names.iter().for_each(|name| probe.note(name, &data_type));
+            if !names.is_empty() {
+                return Ok(if matches!(clause.form, ReadForm::Incr(_)) {
+                    Read::Incr(Options::default())
+                } else {
+                    Read::Current
+                });
+            }
+        }
         let read = match &clause.form {
             ReadForm::Version(expr) => self.version(expr).map(Read::Version),
             ReadForm::Time(expr) => self.time(expr).map(Read::Time),

@@ -10,6 +10,7 @@ mod events;
 mod lineage;
 mod names;
 mod precedence;
+mod probe;
 mod provider;
 mod relations;
 mod rows;
@@ -22,6 +23,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 pub(super) use bind::Binder;
 pub(super) use names::{NamedCasts, allow_duplicates};
+pub use probe::Probe;
+pub(super) use probe::placeholder;
 pub use relations::{Read, Reference, Relation, Relations, Timeline, Version, Watermark, hidden};
 
 use super::Query;
@@ -34,6 +37,8 @@ pub struct Planner<'a> {
     relations: &'a dyn Relations,
     version: u64,
     default_read: &'a Read,
+    /// Set while a statement with parameters is described, and not run.
+    pub(super) probe: Option<&'a Probe>,
 }
 
 /// The plan of a query: its types are final, but it is not yet optimised.
@@ -48,12 +53,16 @@ pub struct PlannedQuery {
 impl<'a> Planner<'a> {
     /// `version` is what `current_version()` returns.
     pub fn new(state: &'a SessionState, relations: &'a dyn Relations, version: u64) -> Self {
-        Self { state, relations, version, default_read: &Read::Current }
+        Self { state, relations, version, default_read: &Read::Current, probe: None }
     }
 
     /// Reads every table that names no read of its own in this way, which is how a view is read in the past.
     pub fn reading(self, default_read: &'a Read) -> Self {
         Self { default_read, ..self }
+    }
+
+    pub fn probing(self, probe: &'a Probe) -> Self {
+        Self { probe: Some(probe), ..self }
     }
 
     pub fn query(&self, query: &Query) -> Result<PlannedQuery> {

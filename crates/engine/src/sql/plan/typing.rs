@@ -134,7 +134,7 @@ fn complete_time_literal(expr: &mut Expr, to: &DataType) {
     }
 }
 
-/// The times that PostgreSQL reads and Arrow does not: infinite ones, and those without seconds.
+/// The times that PostgreSQL reads and Arrow does not: infinite ones, those without seconds, and `1 day 02:00`.
 pub fn complete_time(value: &ScalarValue, to: &DataType) -> Option<ScalarValue> {
     const MINUTES_END: usize = "2026-05-01 12:00".len();
     let text = value.try_as_str().flatten()?.trim();
@@ -146,6 +146,9 @@ pub fn complete_time(value: &ScalarValue, to: &DataType) -> Option<ScalarValue> 
         }
         ("-infinity", DataType::Timestamp(_, zone)) => {
             Some(ScalarValue::TimestampMicrosecond(Some(i64::MIN), zone.clone()))
+        }
+        (_, DataType::Interval(_)) if text.contains(':') => {
+            ScalarValue::try_from_array(&evenkeel_formats::convert(&value.to_array().ok()?, to, UTC).ok()?, 0).ok()
         }
         (_, DataType::Timestamp(..)) => {
             let (time, rest) = text.split_at_checked(MINUTES_END)?;

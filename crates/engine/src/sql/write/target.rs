@@ -62,6 +62,9 @@ pub(super) fn null() -> Expr {
 impl Writer<'_> {
     /// The value for the column at `position`, which may be the word `DEFAULT`.
     pub(super) fn value(&mut self, value: &ast::Expr, position: usize, schema: &DFSchema) -> Result<Expr> {
+        if let Some((probe, name)) = self.planner.probe.zip(crate::sql::plan::placeholder(value)) {
+            probe.note(name, &self.target.columns[position].data_type);
+        }
         match value {
             ast::Expr::Identifier(word) if word.quote_style.is_none() && fold(word) == "default" => {
                 self.default(position)

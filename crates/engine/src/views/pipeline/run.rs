@@ -154,6 +154,7 @@ impl Refresher<'_> {
     }
 
     fn run_batch(&mut self, compiled: &Compiled, batch: &mut Batch, target: ObjectId) -> Result<()> {
+        crate::interrupt::check()?;
         let (plan, before) =
             (compiled.pipeline_plan()?, std::mem::replace(&mut self.course()?.watermark, batch.watermark));
         if std::mem::take(&mut batch.rows) == 0 && before == batch.watermark {
@@ -174,7 +175,8 @@ pub(crate) fn record_failure(db: &Arc<Shared>, session: &Arc<SessionState>, name
     let ids = ids_of(db, [name])?;
     transact(db, session, &ids, "failed refresh", &mut Vec::new(), |work| {
         let pipeline = catalog::find(work.txn.state(), name)?.clone();
-        let Some(reason) = error.message().strip_prefix(&format!("pipeline {}: ", pipeline.name())) else {
+        let reason = error.message().strip_prefix(&format!("pipeline {}: ", pipeline.name()));
+        let Some(reason) = reason.filter(|_| !error.is_passing()) else {
             return Ok(());
         };
         if catalog::progress::<Status>(&pipeline)?.error.as_deref() != Some(reason) {

@@ -1,16 +1,27 @@
 //! A connection: runs statements, alone or in a transaction.
 
-use std::collections::BTreeSet;
+mod access;
+mod describe;
+mod group;
+mod transaction;
+
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use evenkeel_store::{ObjectId, Snapshot};
 
 use crate::database::Shared;
 use crate::query::Resolver;
 use crate::sql::{self, Name, Statement};
 use crate::work::{Work, ids_of, transact};
 use crate::{Error, ErrorKind, Load, LoadReport, Result, Rows, ddl, export, load, query, system, upkeep, views, write};
+
+pub use self::access::Client;
+pub use self::describe::Description;
+pub(crate) use self::group::Groups;
+use self::transaction::{Action, Open};
+use crate::interrupt::Interrupt;
+use crate::sql::Savepoint;
+use crate::users;
 
 /// How much of a statement's text its commit keeps.
 const LOGGED_CHARS: usize = 160;
@@ -30,43 +41,48 @@ pub struct Connection {
     zone: String,
     session: Option<Arc<SessionState>>,
     open: Option<Open>,
+    /// Set for a connection that a server makes on behalf of someone.
+    client: Option<Client>,
     notices: Vec<String>,
 }
 
-/// A write, which can be done again on a later version. It returns its summary.
-type Action = Box<dyn Fn(&mut Work) -> Result<String> + Send>;
-
-/// An explicit transaction. It takes no locks until `COMMIT`. If others have got in its way by then, its writes are
-/// done again, which is sound if all that the client was told still holds.
-struct Open {
-    work: Work,
-    writes: Vec<(Action, Arc<SessionState>, String)>,
-    /// The objects that queries have shown to the client.
-    shown: BTreeSet<ObjectId>,
-    failed: bool,
+fn logged(text: &str) -> String {
+    text.trim().chars().take(LOGGED_CHARS).collect()
 }
 
 impl Connection {
     pub(crate) fn new(db: Arc<Shared>) -> Self {
-        Self { db, zone: "+00:00".into(), session: None, open: None, notices: Vec::new() }
+        Self { db, zone: "+00:00".into(), session: None, open: None, client: None, notices: Vec::new() }
     }
 
     /// Runs one statement. [`split_statements`](crate::split_statements) cuts a script into them.
     pub fn execute(&mut self, statement: &str) -> Result<Outcome> {
-        let parsed = sql::parse(statement);
-        match parsed {
-            Ok(Statement::Commit) => self.commit().map(Outcome::Done),
-            Ok(Statement::Rollback) => {
+        let parsed = sql::parse(statement).inspect_err(|_| self.spoil())?;
+        self.execute_parsed(parsed, statement)
+    }
+
+    #[doc(hidden)]
+    pub fn execute_parsed(&mut self, statement: Statement, text: &str) -> Result<Outcome> {
+        match statement {
+            Statement::Commit => self.commit().map(Outcome::Done),
+            Statement::Rollback => {
                 self.notices.extend(self.open.take().is_none().then(|| "there is no transaction to roll back".into()));
                 Ok(Outcome::Done("ROLLBACK".into()))
             }
-            _ => self.guarded(|connection| connection.run(parsed?, statement)),
+            Statement::Savepoint(Savepoint::RollBack, name) => {
+                self.savepoint(Savepoint::RollBack, &name).map(|done| Outcome::Done(done.into()))
+            }
+            _ => self.guarded(|connection| {
+                connection.authorize(access::needed(&statement, connection.user()))?;
+                connection.run(statement, text)
+            }),
         }
     }
 
     /// Loads files or streams as one commit, and creates the table from them if it is missing.
     pub fn load(&mut self, load: Load) -> Result<LoadReport> {
         self.guarded(|connection| {
+            connection.authorize(access::Need::WRITE)?;
             let request = load.into_request()?;
             let statement = format!("load {}", request.table);
             connection.run_load(request, &statement)
@@ -96,7 +112,8 @@ impl Connection {
             Arc::make_mut(&mut session).mark_start_execution();
         }
         self.session = Some(session);
-        run(self).inspect_err(|_| self.open.iter_mut().for_each(|open| open.failed = true))
+        let interrupt = self.client.as_ref().map(|client| client.interrupt.clone());
+        Interrupt::scope(interrupt, || run(self)).inspect_err(|_| self.spoil())
     }
 
     fn session(&self) -> Result<Arc<SessionState>> {
@@ -131,7 +148,9 @@ impl Connection {
                 views::dry_run(self.view_of_database()?, &name, mode).map(Outcome::Rows)
             }
             Statement::CopyFrom { table, columns, path, options } => {
-                self.run_load(load::Request::copy(table, columns, path, options), text).map(Outcome::Loaded)
+                let input = if path.is_none() { self.input()? } else { Box::new(std::io::empty()) };
+                self.run_load(load::Request::copy(table, columns, path.ok_or(input), options), text)
+                    .map(Outcome::Loaded)
             }
             Statement::RetryQuarantine(table) => self.run_load(load::Request::retry(table), text).map(Outcome::Loaded),
             Statement::Optimize(_) | Statement::Vacuum(_) if self.open.is_some() => {
@@ -140,15 +159,19 @@ impl Connection {
             Statement::Optimize(name) => upkeep::optimize(&self.db, name.as_ref()).and_then(|()| done("OPTIMIZE")),
             Statement::Vacuum(name) => upkeep::vacuum(&self.db, &self.session()?, name.as_ref(), &mut self.notices)
                 .and_then(|()| done("VACUUM")),
-            Statement::Begin if self.open.is_some() => Err(Error::invalid("a transaction is open already")),
-            Statement::Begin => {
-                self.open = Some(Open {
-                    work: self.view_of_database()?,
-                    writes: Vec::new(),
-                    shown: BTreeSet::new(),
-                    failed: false,
-                });
-                done("BEGIN")
+            Statement::Begin { is_read_only } => self.begin(is_read_only).and_then(|()| done("BEGIN")),
+            Statement::Savepoint(action, name) => self.savepoint(action, &name).and_then(done),
+            Statement::Subscribe(_) => {
+                Err(Error::invalid("SUBSCRIBE needs evenkeel serve; here, read @incr() or a stream"))
+            }
+            Statement::User(change) => {
+                // Its text holds a password.
+                let logged = change.to_string();
+                self.write(&[], &logged, Box::new(move |work| users::run(work, &change)))
+            }
+            Statement::Write(write) if self.open.is_none() && self.client.is_some() => {
+                let job = group::Job::new(write, self.session()?, logged(text));
+                group::run(&self.db, job, &mut self.notices).map(Outcome::Done)
             }
             Statement::SetTimeZone(zone) => {
                 (self.zone, self.session) = (zone, None);
@@ -185,7 +208,7 @@ impl Connection {
     fn write(&mut self, targets: &[Name], text: &str, action: Action) -> Result<Outcome> {
         let session = self.session()?;
         let Some(open) = &mut self.open else {
-            let statement: String = text.trim().chars().take(LOGGED_CHARS).collect();
+            let statement = logged(text);
             return transact(&self.db, &session, &ids_of(&self.db, targets)?, &statement, &mut self.notices, action)
                 .map(Outcome::Done);
         };
@@ -226,56 +249,4 @@ impl Connection {
             }
         }
     }
-
-    fn commit(&mut self) -> Result<String> {
-        let Some(Open { work, writes, shown, failed }) = self.open.take() else {
-            self.notices.push("there is no transaction to commit".into());
-            return Ok("COMMIT".into());
-        };
-        if failed {
-            return Err(Error::invalid("the transaction was rolled back, because one of its statements failed"));
-        }
-        if writes.is_empty() {
-            return Ok("COMMIT".into());
-        }
-        let session = work.session.clone();
-        let targets =
-            work.txn.edited().chain(work.due.keys().copied()).filter(|&id| work.txn.base().get(id).is_some()).collect();
-        let (before, mut first) = (work.txn.base().clone(), Some(work));
-        transact(&self.db, &session, &targets, "COMMIT", &mut self.notices, |work| {
-            match first.take().filter(|first| is_untouched(&before, work.txn.base(), &first.txn.reads())) {
-                Some(first) => *work = first,
-                None => redo(work, &before, &shown, &writes)?,
-            }
-            Ok("COMMIT".to_owned())
-        })
-    }
-}
-
-fn is_untouched(before: &Snapshot, now: &Snapshot, ids: &BTreeSet<ObjectId>) -> bool {
-    let touched = |snapshot: &Snapshot, id| snapshot.get(id).map(|object| object.touched);
-    ids.iter().all(|&id| touched(before, id) == touched(now, id))
-}
-
-fn redo(
-    work: &mut Work,
-    before: &Snapshot,
-    shown: &BTreeSet<ObjectId>,
-    writes: &[(Action, Arc<SessionState>, String)],
-) -> Result<()> {
-    let conflict =
-        || Error::conflict("the transaction was rolled back, because another changed what it had read; run it again");
-    if !is_untouched(before, work.txn.base(), shown) {
-        return Err(conflict());
-    }
-    shown.iter().filter(|&&id| before.get(id).is_some()).try_for_each(|&id| work.txn.read(id).map(drop))?;
-    for (action, session, summary) in writes {
-        work.session = session.clone();
-        match action(work) {
-            Ok(again) if again == *summary => work.notices.clear(),
-            Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
-            _ => return Err(conflict()),
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,82 @@
+//! What a server asks about statements and objects without running or reading them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use evenkeel_store::ObjectId;
+
+use super::access::Need;
+use super::{Connection, Outcome};
+use crate::query::Resolver;
+use crate::service::{Relation, relations};
+use crate::sql::{Name, Probe, Query, Statement};
+use crate::write::Target;
+use crate::{Error, Result, catalog};
+
+#[derive(Default)]
+pub struct Description {
+    /// By their numbers. One that nothing speaks for is missing.
+    pub parameters: BTreeMap<usize, DataType>,
+    /// `None` if the statement gives no rows.
+    pub columns: Option<SchemaRef>,
+}
+
+#[doc(hidden)]
+impl Connection {
+    /// The statement may have parameters.
+    pub fn describe(&mut self, statement: &Statement) -> Result<Description> {
+        self.guarded(|connection| {
+            connection.authorize(Need::READ)?;
+            let (work, probe) = (connection.view_of_database()?, Probe::default());
+            let resolver = Resolver::for_view(&work, &work.session);
+            let planner = resolver.planner().probing(&probe);
+            let columns_of = |query: &Query| {
+                let planned = planner.query(query)?;
+                let fields = planned.plan.schema().fields().iter().zip(planned.names);
+                Ok::<_, Error>(
+                    fields.map(|(field, name)| Field::new(name, field.data_type().clone(), true)).collect::<Vec<_>>(),
+                )
+            };
+            let columns = match statement {
+                Statement::Query(query) => Some(Arc::new(Schema::new(columns_of(query)?))),
+                Statement::Explain { query, .. } => {
+                    columns_of(query)?;
+                    Some(datafusion::logical_expr::LogicalPlan::explain_schema())
+                }
+                Statement::Write(write) if write.table.schema.as_deref() != Some(catalog::SYSTEM) => {
+                    let target = Target::open(&work, catalog::find(work.txn.state(), &write.table)?.id)?;
+                    planner.write(write, &target.for_planner()).map(|_| None)?
+                }
+                Statement::Show(_) | Statement::ExplainRefresh(_) | Statement::Refresh { dry_run: true, .. } => {
+                    match connection.execute_parsed(statement.clone(), "")? {
+                        Outcome::Rows(rows) => Some(rows.schema()),
+                        _ => None,
+                    }
+                }
+                _ => None,
+            };
+            Ok(Description { parameters: probe.finish(), columns })
+        })
+    }
+
+    /// Every schema's name, and every table, view, stream and pipeline.
+    pub fn relations(&mut self) -> Result<(Vec<String>, Vec<Relation>)> {
+        self.guarded(|connection| {
+            connection.authorize(Need::READ).and_then(|()| relations(&connection.view_of_database()?))
+        })
+    }
+
+    /// A table's or materialized view's id, the last version that wrote to it, and the database's version.
+    pub(crate) fn progress_of(&self, name: &Name) -> Result<(ObjectId, i64, i64)> {
+        let txn = self.db.store.begin()?;
+        let object = catalog::find(txn.base(), name)?;
+        match object.definition.table {
+            Some(_) => Ok((object.id, object.written, txn.base().version)),
+            None => Err(Error::invalid(format!(
+                "{} keeps no rows: subscribe to a table or a materialized view",
+                catalog::describe(object)
+            ))),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Commits the concurrent writes of a server's clients to one table together.
+//!
+//! Each table has a lane. Whoever finds it free leads: they run every write that is waiting, in one transaction, and
+//! then hand the lane to the first of those that came meanwhile. A lone write thus waits for nothing, and under load
+//! the views' refresh and the fsync are shared. No write is answered before its commit is durable.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+use datafusion::execution::SessionState;
+use evenkeel_store::Name;
+use parking_lot::Mutex;
+
+use crate::database::Shared;
+use crate::interrupt::Interrupt;
+use crate::sql::Write;
+use crate::work::{Work, ids_of, transact};
+use crate::write::{self, Inserts};
+use crate::{Error, Result, catalog};
+
+/// The writes that wait in each lane that has a leader.
+#[derive(Default)]
+pub(crate) struct Groups(Mutex<HashMap<Name, Vec<Waiting>>>);
+
+type Waiting = (Job, Sender<Reply>);
+
+pub(super) struct Job {
+    write: Box<Write>,
+    session: Arc<SessionState>,
+    statement: String,
+    interrupt: Option<Arc<Interrupt>>,
+}
+
+/// A summary, and notices.
+type Done = Result<(String, Vec<String>)>;
+
+enum Reply {
+    Lead(Job),
+    /// It cannot share a commit.
+    Alone(Job),
+    Done(Done),
+}
+
+impl Job {
+    pub fn new(write: Box<Write>, session: Arc<SessionState>, statement: String) -> Self {
+        Self { write, session, statement, interrupt: Interrupt::current() }
+    }
+
+    fn run_alone(&self, db: &Arc<Shared>) -> Done {
+        let (targets, mut notices) = (ids_of(db, [&self.write.table])?, Vec::new());
+        let summary =
+            transact(db, &self.session, &targets, &self.statement, &mut notices, |work| write::run(work, &self.write))?;
+        Ok((summary, notices))
+    }
+}
+
+/// Hands the lane on when it is dropped, even by a panic.
+struct Lead<'a>(&'a Groups, Name);
+
+impl Drop for Lead<'_> {
+    fn drop(&mut self) {
+        let mut lanes = self.0.0.lock();
+        match lanes.get_mut(&self.1).filter(|waiting| !waiting.is_empty()).map(|waiting| waiting.remove(0)) {
+            Some((job, next)) => drop(next.send(Reply::Lead(job))),
+            None => drop(lanes.remove(&self.1)),
+        }
+    }
+}
+
+pub(super) fn run(db: &Arc<Shared>, job: Job, notices: &mut Vec<String>) -> Result<String> {
+    let (table, (sender, receiver)) = (catalog::qualify(&job.write.table), channel());
+    let first = match db.groups.0.lock().entry(table.clone()) {
+        Entry::Occupied(mut lane) => {
+            lane.get_mut().push((job, sender));
+            None
+        }
+        Entry::Vacant(lane) => {
+            lane.insert(Vec::new());
+            Some(Reply::Lead(job))
+        }
+    };
+    let mut reply =
+        first.map_or_else(|| receiver.recv(), Ok).map_err(|_| Error::internal("the commit's leader has failed"))?;
+    loop {
+        reply = match reply {
+            Reply::Lead(job) => lead(db, Lead(&db.groups, table.clone()), job),
+            Reply::Alone(job) => Reply::Done(job.run_alone(db)),
+            Reply::Done(done) => {
+                let (summary, told) = done?;
+                notices.extend(told);
+                return Ok(summary);
+            }
+        }
+    }
+}
+
+fn lead(db: &Arc<Shared>, lane: Lead, own: Job) -> Reply {
+    let waiting = db.groups.0.lock().get_mut(&lane.1).map(std::mem::take).unwrap_or_default();
+    if waiting.is_empty() {
+        return Reply::Done(own.run_alone(db));
+    }
+    let (others, senders): (Vec<Job>, Vec<Sender<Reply>>) = waiting.into_iter().unzip();
+    let jobs: Vec<Job> = [own].into_iter().chain(others).collect();
+    // One client's cancellation must not undo the others' writes.
+    let outcomes = Interrupt::scope(None, || commit(db, &jobs));
+    let reply = |(at, job): (usize, Job)| match outcomes.as_ref().map(|outcomes| outcomes[at].clone()) {
+        Ok(Some(done)) => Reply::Done(done),
+        // The commit may have happened, so nothing is run again.
+        Err(error) if error.is_passing() => Reply::Done(Err(error.clone())),
+        Ok(None) | Err(_) => Reply::Alone(job),
+    };
+    let mut replies: Vec<Reply> = jobs.into_iter().enumerate().map(reply).collect();
+    replies.drain(1..).zip(senders).for_each(|(reply, sender)| drop(sender.send(reply)));
+    replies.remove(0)
+}
+
+/// `None` for a write that must run alone.
+fn commit(db: &Arc<Shared>, jobs: &[Job]) -> Result<Vec<Option<Done>>> {
+    let (first, mut notices) = (&jobs[0], Vec::new());
+    let targets: BTreeSet<_> = ids_of(db, [&first.write.table])?;
+    let statement = format!("{} (and {} more)", first.statement, jobs.len() - 1);
+    let mut outcomes = transact(db, &first.session, &targets, &statement, &mut notices, |work| {
+        let (mut inserts, mut outcomes) = (Inserts::default(), Vec::new());
+        for job in jobs {
+            work.session = job.session.clone();
+            let added = job.interrupt.iter().try_for_each(|it| it.check()).and_then(|()| inserts.add(work, &job.write));
+            outcomes.push(match added.transpose() {
+                Some(done) => Some(done.map(|summary| (summary, Vec::new()))),
+                None => inserts.apply(work).map(|()| run_on_fork(work, job))?,
+            });
+        }
+        inserts.apply(work).map(|()| outcomes)
+    })?;
+    outcomes.iter_mut().flatten().flatten().for_each(|(_, told)| told.extend(notices.iter().cloned()));
+    Ok(outcomes)
+}
+
+/// Every statement of a commit sees the same changes in a stream, so two consumers cannot share one.
+fn run_on_fork(work: &mut Work, job: &Job) -> Option<Done> {
+    let mut fork = Work { notices: Vec::new(), ..work.clone() };
+    match Interrupt::scope(job.interrupt.clone(), || write::run(&mut fork, &job.write)) {
+        Ok(_) if !fork.consumed.is_empty() => None,
+        Ok(summary) => {
+            let told = std::mem::replace(&mut fork.notices, std::mem::take(&mut work.notices));
+            *work = fork;
+            Some(Ok((summary, told)))
+        }
+        Err(error) => Some(Err(error)),
+    }
+}

@@ -1,0 +1,91 @@
+//! Follows the changes of a table or a materialized view. It keeps nothing: a client resumes by naming a version.
+
+use arrow::datatypes::SchemaRef;
+use evenkeel_store::ObjectId;
+
+use crate::sql::{Name, Options, quote_name};
+use crate::{Connection, Error, Outcome, Result, Rows, catalog};
+
+/// Its rows have `_version`, `_change`, and the columns that the table had at the start.
+pub struct Subscription {
+    name: Name,
+    id: ObjectId,
+    /// The table and its columns, as SQL.
+    table: String,
+    columns: String,
+    schema: SchemaRef,
+    /// All changes up to this one have been given.
+    version: i64,
+    owes_initial_rows: bool,
+}
+
+fn rows(connection: &mut Connection, query: &str) -> Result<Rows> {
+    match connection.execute(query).map_err(Error::without_place)? {
+        Outcome::Rows(rows) => Ok(rows),
+        _ => Err(Error::internal("a query gave no rows")),
+    }
+}
+
+impl Subscription {
+    pub const OPTIONS: [&str; 2] = ["from_version", "show_initial_rows"];
+
+    pub fn start(connection: &mut Connection, name: &Name, options: &Options) -> Result<Self> {
+        if connection.in_transaction() {
+            return Err(Error::invalid("a transaction sees no new commits: subscribe outside one, with autocommit on"));
+        }
+        let ((id, _, latest), qualified) = (connection.progress_of(name)?, catalog::qualify(name));
+        let table = format!("{}.{}", quote_name(&qualified.schema), quote_name(&qualified.name));
+        let own = rows(connection, &format!("SELECT * FROM {table} LIMIT 0"))?.schema();
+        let columns = own.fields().iter().map(|field| quote_name(field.name())).collect::<Vec<_>>().join(", ");
+        if let Some(taken) = ["_version", "_change"].iter().find(|name| own.index_of(name).is_ok()) {
+            return Err(Error::invalid(format!(
+                "{name} has a column {taken}, which a subscription needs for itself: rename it"
+            )));
+        }
+        let version =
+            options.number::<u64>("from_version")?.map_or(latest, |version| version.min(i64::MAX as u64) as i64);
+        let owes_initial_rows = options.bool("show_initial_rows")?.unwrap_or(false);
+        let mut subscription = Self { name: name.clone(), id, table, columns, schema: own, version, owes_initial_rows };
+        // An empty range fails as any other would if the version is not retained.
+        subscription.schema = rows(connection, &subscription.changes(version))?.schema();
+        Ok(subscription)
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The version up to which changes have been given.
+    pub fn version(&self) -> i64 {
+        self.version
+    }
+
+    fn changes(&self, to: i64) -> String {
+        let Self { table, columns, version, .. } = self;
+        format!(
+            "SELECT _version, _change, {columns} FROM {table}@incr(type => 'detail', from_version => {version}, to_version => {to})"
+        )
+    }
+
+    /// The changes since the last call, in order, if there are any. They end with a whole commit.
+    pub fn poll(&mut self, connection: &mut Connection) -> Result<Option<Rows>> {
+        if std::mem::take(&mut self.owes_initial_rows) {
+            let Self { table, columns, version, .. } = &self;
+            let query = format!(
+                "SELECT {version} AS _version, 'APPEND' AS _change, {columns} FROM {table} FOR VERSION AS OF {version}"
+            );
+            return rows(connection, &query).map(Some);
+        }
+        match connection.progress_of(&self.name)? {
+            (id, ..) if id != self.id => {
+                Err(Error::invalid(format!("{} has been replaced by another: subscribe afresh", self.name)))
+            }
+            (_, written, _) if written <= self.version => Ok(None),
+            (_, written, _) => {
+                let changes = rows(connection, &self.changes(written))?;
+                self.version = written;
+                Ok(Some(changes))
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! `/health`, `/metrics` and `/v1/objects`.
+
+use std::sync::Arc;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::{Extension, Json, extract};
+use evenkeel_engine::service::Relation;
+use evenkeel_engine::sql::type_name;
+use serde_json::{Value, json};
+
+use super::guard::Caller;
+use super::reply::blocking;
+use crate::fault::Result;
+use crate::metrics::{self, full_name, lag_seconds};
+use crate::state::State;
+
+/// It needs no login, and so tells only that the catalog can be read.
+pub async fn health(extract::State(state): extract::State<Arc<State>>) -> Result<Json<Value>> {
+    blocking(move || Ok(state.database.version().map(|_| Json(json!({ "status": "ok" })))?)).await
+}
+
+fn relations(state: &Arc<State>, caller: Caller) -> Result<Vec<Relation>> {
+    Ok(state.ticket(None)?.connect(caller.0).relations()?.1)
+}
+
+pub async fn metrics(
+    extract::State(state): extract::State<Arc<State>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<impl IntoResponse> {
+    let text = blocking(move || Ok(metrics::render(&state, &relations(&state, caller)?)?)).await?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+pub async fn objects(
+    extract::State(state): extract::State<Arc<State>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<Value>> {
+    blocking(move || {
+        let (version, all) = (state.database.version()?, relations(&state, caller)?);
+        let object = |it: &Relation| {
+            let sources = all.iter().filter(|source| it.sources.contains(&source.id)).map(full_name);
+            let columns =
+                it.columns.iter().map(|column| json!({ "name": column.name, "type": type_name(&column.data_type) }));
+            json!({
+                "name": full_name(it),
+                "path": [it.schema, it.name],
+                "kind": it.kind.to_string(),
+                "columns": columns.collect::<Value>(),
+                "primary_key": it.primary_key.iter().map(|&at| it.columns[at].name.as_str()).collect::<Value>(),
+                "rows": it.rows,
+                "sources": sources.collect::<Value>(),
+                "lag_seconds": it.behind_since.map(|_| lag_seconds(it)),
+                "error": it.error,
+                "definition": it.definition,
+            })
+        };
+        Ok(Json(json!({ "version": version, "objects": all.iter().map(object).collect::<Value>() })))
+    })
+    .await
+}

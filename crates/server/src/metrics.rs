@@ -1,0 +1,97 @@
+//! Counters, and their text for Prometheus.
+
+use std::fmt::Write;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use evenkeel_engine::Result;
+use evenkeel_engine::service::Relation;
+
+use crate::state::State;
+
+const BUCKETS: [f64; 9] = [0.001, 0.005, 0.02, 0.1, 0.5, 2.0, 10.0, 60.0, f64::INFINITY];
+const PROTOCOLS: [(Protocol, &str); 2] = [(Protocol::Postgres, "postgres"), (Protocol::Http, "http")];
+
+#[derive(Clone, Copy)]
+pub enum Protocol {
+    Postgres,
+    Http,
+}
+
+#[derive(Default)]
+pub struct Metrics([Counters; 2]);
+
+#[derive(Default)]
+struct Counters {
+    errors: AtomicU64,
+    micros: AtomicU64,
+    buckets: [AtomicU64; BUCKETS.len()],
+}
+
+impl Metrics {
+    pub fn record(&self, protocol: Protocol, start: Instant, is_ok: bool) {
+        let (counters, took) = (&self.0[protocol as usize], start.elapsed());
+        counters.errors.fetch_add(u64::from(!is_ok), Relaxed);
+        counters.micros.fetch_add(took.as_micros() as u64, Relaxed);
+        counters.buckets[BUCKETS.partition_point(|bound| *bound < took.as_secs_f64())].fetch_add(1, Relaxed);
+    }
+}
+
+pub fn full_name(relation: &Relation) -> String {
+    if relation.schema == "public" { relation.name.clone() } else { format!("{}.{}", relation.schema, relation.name) }
+}
+
+pub fn lag_seconds(relation: &Relation) -> f64 {
+    relation.behind_since.map_or(0.0, |since| (chrono::Utc::now().timestamp_micros() - since).max(0) as f64 / 1e6)
+}
+
+pub fn render(state: &State, relations: &[Relation]) -> Result<String> {
+    let mut text = String::new();
+    let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
+        let _ = writeln!(text, "# HELP evenkeel_{name} {help}\n# TYPE evenkeel_{name} {kind}");
+        samples.iter().for_each(|(rest, value)| _ = writeln!(text, "evenkeel_{name}{rest} {value}"));
+    };
+    let by_protocol = |value: &dyn Fn(Protocol) -> f64| {
+        PROTOCOLS.map(|(it, name)| (format!("{{protocol=\"{name}\"}}"), value(it))).to_vec()
+    };
+    let by_object = |value: &dyn Fn(&Relation) -> Option<f64>| {
+        let label = |it| full_name(it).replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        relations.iter().filter_map(|it| Some((format!("{{name=\"{}\"}}", label(it)), value(it)?))).collect()
+    };
+    let mut histogram = Vec::new();
+    for (protocol, name) in PROTOCOLS {
+        let (counters, mut count) = (&state.metrics.0[protocol as usize], 0.0);
+        for (bound, bucket) in BUCKETS.iter().zip(&counters.buckets) {
+            count += bucket.load(Relaxed) as f64;
+            histogram.push((
+                format!("_bucket{{protocol=\"{name}\",le=\"{}\"}}", bound.to_string().replace("inf", "+Inf")),
+                count,
+            ));
+        }
+        histogram.push((format!("_sum{{protocol=\"{name}\"}}"), counters.micros.load(Relaxed) as f64 / 1e6));
+        histogram.push((format!("_count{{protocol=\"{name}\"}}"), count));
+    }
+    family("version", "counter", "Commits so far.", vec![(String::new(), state.database.version()? as f64)]);
+    family("connections", "gauge", "Open connections.", by_protocol(&|it| state.connections(it) as f64));
+    family("statement_seconds", "histogram", "Time taken by statements and loads.", histogram);
+    family(
+        "errors_total",
+        "counter",
+        "Statements and loads that failed.",
+        by_protocol(&|it| state.metrics.0[it as usize].errors.load(Relaxed) as f64),
+    );
+    family("rows", "gauge", "Rows in a table or view.", by_object(&|it| Some(it.rows? as f64)));
+    family(
+        "lag_seconds",
+        "gauge",
+        "Time since a view or pipeline that is behind last caught up.",
+        by_object(&|it| it.query.as_ref().map(|_| lag_seconds(it))),
+    );
+    family(
+        "failing",
+        "gauge",
+        "1 if a view's or pipeline's query fails.",
+        by_object(&|it| it.query.as_ref().map(|_| f64::from(it.error.is_some()))),
+    );
+    Ok(text)
+}

@@ -1,0 +1,43 @@
+//! The PostgreSQL protocol. `pgwire` reads and writes its messages.
+//!
+//! Each connection has a thread, since the engine's calls block: a statement then costs no hand-over between threads.
+
+mod catalog;
+mod commands;
+mod copy_in;
+mod copy_out;
+mod decode;
+mod encode;
+mod extended;
+mod login;
+mod session;
+mod types;
+mod wire;
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tracing::{debug, warn};
+
+pub use self::copy_out::by_version;
+use crate::metrics::Protocol;
+use crate::state::State;
+
+pub async fn listen(state: Arc<State>, listener: TcpListener) {
+    loop {
+        let (socket, peer) = crate::accept(&listener).await;
+        let (state, Some(permit)) = (state.clone(), state.gate(Protocol::Postgres).socket()) else { continue };
+        let started = socket.into_std().and_then(|socket| {
+            socket.set_nonblocking(false)?;
+            std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(move || {
+                if let Err(fault) = session::serve(&state, socket) {
+                    debug!(%peer, cause = ?fault.message, "a connection ended");
+                }
+                drop(permit);
+            })
+        });
+        if let Err(error) = started {
+            warn!(%peer, %error, "cannot serve a connection");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+"""Starts real servers, each on ports of its own."""
+
+import os
+import re
+import subprocess
+import time
+
+import psycopg
+import pytest
+import requests
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return found
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder, self.process = folder, None
+        self.web = requests.Session()
+        self.web.trust_env = False
+
+    def command(self, name, *args):
+        return subprocess.run([os.environ["EVENKEEL"], name, "db", *args], cwd=self.folder, capture_output=True,
+                              text=True, timeout=120, check=False)
+
+    def cli(self, sql):
+        done = self.command("sql", "--format", "csv", "-c", sql)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def start(self, *flags):
+        with open(self.folder / "log", "w") as log:
+            command = [os.environ["EVENKEEL"], "serve", "db", "--pg", "0", "--http", "0", *flags]
+            self.process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stderr=log)
+
+        def addresses():
+            assert self.process.poll() is None, self.log()
+            return re.search(r"postgresql://[\d.]+:(\d+)\n.*?(https?://\S+)\n", self.log(), re.DOTALL)
+
+        self.port, self.url = wait_until(addresses).groups()
+        return self
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def connect(self, **options):
+        return psycopg.connect(**{"host": "127.0.0.1", "port": self.port, "user": "test", "autocommit": True, **options})
+
+    def psql(self, script, *flags):
+        command = ["psql", "-X", "-h", "127.0.0.1", "-p", self.port, "-U", "test", "-v", "ON_ERROR_STOP=1", *flags]
+        done = subprocess.run(command, input=script, cwd=self.folder, capture_output=True, text=True, timeout=120, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def get(self, path, **options):
+        return self.web.get(self.url + path, **{"timeout": 60, **options})
+
+    def post(self, path, data=None, **options):
+        return self.web.post(self.url + path, data=data, **{"timeout": 60, **options})
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    server = Server(tmp_path)
+    yield server
+    if server.process:
+        server.process.kill()
+        server.process.wait()
+        assert "panicked" not in server.log()
+
+
+@pytest.fixture
+def server(stopped):
+    return stopped.start()
+
+
+@pytest.fixture
+def db(server):
+    with server.connect() as connection:
+        yield connection
