@@ -58,7 +58,7 @@ def pipelines(bench: Bench) -> None:
         millis = [sum(run.millis[n * each:(n + 1) * each - 1]) for n in range(batches)]
         state = [int(row[0]) for row in run.rows[1::2]]
         _check(home, query)
-        rows = sum(duckdb.sql(f"SELECT count(*) FROM '{data}/*/{table}.parquet'").fetchall()[0][0] for table in tables)
+        rows = sum(duckdb.execute(f"SELECT count(*) FROM '{data}/*/{table}.parquet'").fetchall()[0][0] for table in tables)
         early, late = slice(batches // 10, batches // 5), slice(-(batches // 10), None)
         print(f"{name:7} {rows / run.seconds:9,.0f} events read a second of {rows:,};  batch {median(millis[early]):.0f} "
               f"-> {median(millis[late]):.0f} ms;  state {max(state[early]):,} -> {max(state[late]):,} rows;  "
