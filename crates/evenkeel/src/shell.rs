@@ -47,7 +47,10 @@ pub fn run(session: &mut Session) -> Result<()> {
                 Err(ReadlineError::Eof) => return Ok(()),
                 Err(error) => return Err(Failure::new(error)),
             };
-        editor.add_history_entry(input.trim()).map_err(Failure::new)?;
+        let mentions = |word| input.to_ascii_lowercase().contains(word);
+        if !(mentions("user") && mentions("password")) {
+            editor.add_history_entry(input.trim()).map_err(Failure::new)?;
+        }
         if let Some(Err(error)) = history.as_ref().map(|path| editor.append_history(path)) {
             note(format_args!("notice: cannot save the history: {error}"));
             history = None;

@@ -26,6 +26,9 @@ use crate::work::Work;
 
 /// Reading this many pages for one key is as good as a narrow table, and a table of fewer needs none.
 const PAGES_PER_KEY: usize = 5;
+/// Each commit that is not yet merged costs a lookup a page, as it would in a narrow table. So once a table has been
+/// found to prune well, only this many pages overturn that.
+const PAGES_PER_KEY_LATER: usize = 40;
 const SAMPLED_KEYS: usize = 8;
 
 /// One way of reading an input, in the store's terms.
@@ -111,7 +114,7 @@ impl<'a> Route<'a> {
     }
 
     /// Whether the input's own order, or the statistics of its pages, find a key's rows in a few pages.
-    fn prunes_well(&self, input: &Table, page_rows: usize) -> Result<bool> {
+    fn prunes_well(&self, input: &Table, most_rows: usize) -> Result<bool> {
         let (def, plain): (_, Vec<Column>) =
             (input.def(), self.plain_keys().map(|(_, column)| column.clone()).collect());
         let is_plain = |id: &ColumnId| plain.iter().any(|column| column.id == *id);
@@ -124,7 +127,7 @@ impl<'a> Route<'a> {
         }
         let sample = input.sample(SAMPLED_KEYS, &plain)?;
         let cost = |row| input.lookup_cost(&KeySet::new(def, &sample.slice(row, 1))?);
-        Ok((0..sample.len()).map(cost).sum::<Result<usize, _>>()? <= sample.len() * PAGES_PER_KEY * page_rows)
+        Ok((0..sample.len()).map(cost).sum::<Result<usize, _>>()? <= sample.len() * most_rows)
     }
 
     /// The narrow table's rows for `frame`, which has the input's columns that `Narrow::needed` names.
@@ -183,8 +186,12 @@ impl Refresher<'_> {
             let mut narrow = route.find(&input, own)?;
             let is_large = rows as usize > PAGES_PER_KEY * self.work.db.page_rows;
             if narrow.is_none() && is_large && self.is_due_for_review(&route, &input)? {
-                reviewed.insert(route.label(), rows);
-                if !route.prunes_well(&input, self.work.db.page_rows)? {
+                let is_settled = reviewed.get(&route.label()).is_some_and(|then| rows < 2 * then);
+                if !is_settled {
+                    reviewed.insert(route.label(), rows);
+                }
+                let pages = if is_settled { PAGES_PER_KEY_LATER } else { PAGES_PER_KEY };
+                if !route.prunes_well(&input, pages * self.work.db.page_rows)? {
                     narrow = Some(
                         route.find(&input, state.objects())?.map_or_else(|| create(self.work, &route, &input), Ok)?,
                     );

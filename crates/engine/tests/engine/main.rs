@@ -5,6 +5,7 @@ mod docs;
 mod events;
 mod front;
 mod model;
+mod released;
 mod sandbox;
 mod slt;
 mod views;

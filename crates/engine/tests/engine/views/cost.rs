@@ -137,3 +137,22 @@ fn a_narrow_table_is_shared_and_goes_with_its_last_view() {
     client.run("DROP MATERIALIZED VIEW second");
     assert_eq!(narrow_rows(&mut client), "0");
 }
+
+#[test]
+fn commits_that_are_not_yet_merged_do_not_bring_on_a_narrow_table() {
+    let mut client = Sandbox::new(Config::default()).client();
+    let rows = |first: usize, count: usize| {
+        format!(
+            "INSERT INTO sales SELECT value % 100, {first} + value / 100, ({first} + value / 100) / 1000, md5(value::TEXT)
+             FROM range({count} * 100)"
+        )
+    };
+    client.run("CREATE TABLE sales (till BIGINT, n BIGINT, shift BIGINT, note TEXT, PRIMARY KEY (till, n))");
+    client.run(&rows(0, 300));
+    create(&mut client, "v", "SELECT till, shift, max(n) FROM sales GROUP BY till, shift");
+    for batch in 0..10 {
+        client.run(&rows(300 + batch * 50, 50));
+    }
+    assert_eq!(client.run("SELECT count(*) FROM system.files WHERE table_name LIKE '%narrow%'"), [["0"]]);
+    assert_all_incremental(&mut client);
+}

@@ -1,0 +1,64 @@
+//! Opens a database that format version 1 wrote, with every kind of object, and carries on with it.
+//!
+//! `released/build.sh` made it. It is never made again: a new format gets a folder of its own.
+
+use std::path::Path;
+
+use evenkeel_engine::Config;
+
+use crate::sandbox::{Client, Sandbox};
+
+fn copy(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy(&entry.path(), &to.join(entry.file_name())),
+            false => drop(std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
+#[track_caller]
+fn expect(client: &mut Client, answers: &[(&str, &str)]) {
+    for (query, expected) in answers {
+        let rows: Vec<String> = client.run(query).iter().map(|row| row.join(" ")).collect();
+        assert_eq!(rows.join(", "), *expected, "{query}");
+    }
+}
+
+#[test]
+fn a_database_of_format_1_opens_whole() {
+    let sandbox = Sandbox::new(Config::default());
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/engine/released/format-1"), &sandbox.path("db"));
+    sandbox.verify();
+    let (database, mut client) = (sandbox.open(), sandbox.client());
+    expect(
+        &mut client,
+        &[
+            ("SELECT count(*), sum(amount) FROM orders", "5999 18003090"),
+            ("SELECT sum(amount) FROM orders FOR VERSION AS OF 'loaded'", "18003000"),
+            ("SELECT count(*) FROM app.copy", "6000"),
+            ("SELECT sum(amount), max(largest) FROM by_region", "18003090 6000"),
+            ("FROM large", "6000"),
+            ("SELECT _change, id FROM audit", "UPDATE_BEFORE 1, UPDATE_AFTER 1, DELETE 9"),
+            ("SELECT revenue FROM hourly", "42"),
+            ("SELECT table_name FROM system.quarantine ORDER BY 1", "receipts, shops"),
+            ("SHOW USERS", "ann writer"),
+            ("SELECT id, deployed_by FROM system.deployments", "1 ann"),
+        ],
+    );
+    let secret: evenkeel_engine::service::Secret = database.user("ann").unwrap().unwrap().secret.parse().unwrap();
+    assert!(secret.accepts_password("example"));
+    assert!(database.plan(&database.deployed(Some(1)).unwrap(), &Default::default()).unwrap().is_empty());
+
+    client.run("DELETE FROM orders WHERE id = 6000; INSERT INTO receipts VALUES ('2025-05-01 10:30', 2), ('2025-05-01 12:00', 1)");
+    expect(
+        &mut client,
+        &[
+            ("SELECT sum(amount), max(largest) FROM by_region", "17997090 5999"),
+            ("SELECT revenue FROM hourly ORDER BY window_start", "42, 7"),
+            ("OPTIMIZE; VACUUM; SELECT count(*) FROM orders FOR VERSION AS OF 'loaded'", "6000"),
+        ],
+    );
+    sandbox.verify();
+}
