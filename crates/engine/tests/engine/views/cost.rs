@@ -148,10 +148,10 @@ fn commits_that_are_not_yet_merged_do_not_bring_on_a_narrow_table() {
         )
     };
     client.run("CREATE TABLE sales (till BIGINT, n BIGINT, shift BIGINT, note TEXT, PRIMARY KEY (till, n))");
-    client.run(&rows(0, 300));
+    client.run(&rows(0, 600));
     create(&mut client, "v", "SELECT till, shift, max(n) FROM sales GROUP BY till, shift");
     for batch in 0..10 {
-        client.run(&rows(300 + batch * 50, 50));
+        client.run(&rows(600 + batch * 50, 50));
     }
     assert_eq!(client.run("SELECT count(*) FROM system.files WHERE table_name LIKE '%narrow%'"), [["0"]]);
     assert_all_incremental(&mut client);
