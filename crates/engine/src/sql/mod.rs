@@ -3,6 +3,7 @@
 //! It knows nothing of storage. [`Relations`] tells it what a name stands for, and [`Target`] what a write goes to.
 
 mod calendar;
+mod constants;
 mod functions;
 mod options;
 mod parser;

@@ -1,4 +1,4 @@
-//! DataFusion's physical optimiser rules, and two more before its last check.
+//! DataFusion's physical optimiser rules, and a few of our own around them.
 
 use std::sync::Arc;
 
@@ -12,6 +12,10 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
+    // It finds columns by name, so above a join of two that share one it can test the wrong column. The logical plan has
+    // had its filters pushed down already, and our scans take none at this stage.
+    rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
+    rules.insert(0, Arc::new(super::constants::ForgetConstants));
     rules.insert(rules.len() - 1, Arc::new(RestoreSorts));
     rules.insert(rules.len() - 1, Arc::new(YieldAfterJoins));
     rules

@@ -23,5 +23,6 @@ fn generated_queries_equal_recomputation() {
 
 #[test]
 fn seeds_that_found_faults() {
-    check([515, 1163, 1355, 1384, 1400, 1867, 2384, 2744, 2776].map(|seed| seed..seed + 1).into());
+    let seeds = [515, 1163, 1355, 1384, 1400, 1867, 2384, 2744, 2776, 111_949, 112_660, 115_412, 117_320, 118_525];
+    check(seeds.map(|seed| seed..seed + 1).into());
 }
