@@ -22,6 +22,11 @@ fn generated_queries_equal_recomputation() {
 }
 
 #[test]
+fn a_batch_in_which_a_join_waited_for_ever_on_a_pushed_filter() {
+    check(std::iter::once(101_940..101_950).collect());
+}
+
+#[test]
 fn seeds_that_found_faults() {
     let seeds = [515, 1163, 1355, 1384, 1400, 1867, 2384, 2744, 2776, 111_949, 112_660, 115_412, 117_320, 118_525];
     check(seeds.map(|seed| seed..seed + 1).into());
