@@ -32,6 +32,9 @@ pub(crate) fn after_commit(
     edited: &[ObjectId],
     notices: &mut Vec<String>,
 ) {
+    if edited.is_empty() {
+        return;
+    }
     let mut run = || -> Result<()> {
         let snapshot = db.store.begin()?.base().clone();
         let mut needs_sweep = edited.iter().any(|&id| snapshot.get(id).is_none());

@@ -101,8 +101,22 @@ pub(crate) fn transact<T>(
     targets: &BTreeSet<ObjectId>,
     statement: &str,
     notices: &mut Vec<String>,
-    mut action: impl FnMut(&mut Work) -> Result<T>,
+    action: impl FnMut(&mut Work) -> Result<T>,
 ) -> Result<T> {
+    let (result, edited) = transact_without_upkeep(db, session, targets, statement, notices, action)?;
+    upkeep::after_commit(db, session, &edited, notices);
+    Ok(result)
+}
+
+/// Also returns the objects that are owed their upkeep.
+pub(crate) fn transact_without_upkeep<T>(
+    db: &Arc<Shared>,
+    session: &Arc<SessionState>,
+    targets: &BTreeSet<ObjectId>,
+    statement: &str,
+    notices: &mut Vec<String>,
+    mut action: impl FnMut(&mut Work) -> Result<T>,
+) -> Result<(T, Vec<ObjectId>)> {
     let mut locked = views::affected(db.store.begin()?.base(), targets);
     for attempt in 0..MOST_ATTEMPTS {
         let locks = db.store.lock(&locked)?;
@@ -114,12 +128,8 @@ pub(crate) fn transact<T>(
         let read: Vec<ObjectId> = txn.reads().into_iter().filter(|&id| txn.base().get(id).is_some()).collect();
         let edited: Vec<ObjectId> = txn.edited().collect();
         if let Commit::Done(version) = txn.commit(statement)? {
-            drop(locks);
             notices.extend(told);
-            if version.is_some() {
-                upkeep::after_commit(db, session, &edited, notices);
-            }
-            return Ok(result);
+            return Ok((result, if version.is_some() { edited } else { Vec::new() }));
         }
         drop(locks);
         locked.extend(read);

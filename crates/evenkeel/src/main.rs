@@ -1,5 +1,6 @@
 //! The `evenkeel` command.
 
+mod allocator;
 mod args;
 mod commands;
 mod demo;
@@ -17,13 +18,11 @@ use std::{process::ExitCode, thread};
 use args::{Cli, Command};
 use failure::{Failure, Result};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Planning recurses over a statement. Only the pages that it touches take memory.
 const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
+    allocator::keep_freed_memory();
     let cli = Cli::read();
     let result = match thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(cli)) {
         Ok(worker) => {

@@ -56,6 +56,9 @@ impl Folder {
     }
 
     pub fn read(&self, name: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if ranges.is_empty() {
+            return Ok(Vec::new());
+        }
         let path = self.data(name);
         let read = || -> std::io::Result<Vec<Bytes>> {
             let mut file = File::open(&path)?;
@@ -96,6 +99,12 @@ impl Folder {
 
 pub(crate) fn read_range(file: &mut File, range: Range<u64>) -> std::io::Result<Bytes> {
     let length = range.end - range.start;
+    // A short read is worth zeroing its buffer for, to save the seek.
+    #[cfg(unix)]
+    if length <= 64 << 10 {
+        let mut bytes = vec![0; length as usize];
+        return std::os::unix::fs::FileExt::read_exact_at(file, &mut bytes, range.start).map(|()| bytes.into());
+    }
     let mut bytes = Vec::with_capacity(length as usize);
     file.seek(SeekFrom::Start(range.start))?;
     if file.take(length).read_to_end(&mut bytes)? as u64 != length {

@@ -31,6 +31,7 @@ struct State {
     file: Option<File>,
     /// How many readers are at each revision.
     pins: BTreeMap<i64, usize>,
+    published: Option<i64>,
 }
 
 /// Keeps everything that the catalog held at a revision, or has held since, from being deleted.
@@ -115,10 +116,11 @@ fn read_revision(path: &std::path::Path) -> Option<i64> {
 
 impl State {
     fn publish(&mut self) {
-        let oldest = self.pins.keys().next().copied().unwrap_or(IDLE).to_be_bytes();
-        if let Some(file) = &mut self.file {
+        let oldest = self.pins.keys().next().copied().unwrap_or(IDLE);
+        if let Some(file) = self.file.as_mut().filter(|_| self.published != Some(oldest)) {
             // If the disk is too full for this, the file stays empty, which holds everything.
-            let _ = file.rewind().and_then(|()| file.write_all(&[oldest, oldest].concat()));
+            let written = file.rewind().and_then(|()| file.write_all([oldest.to_be_bytes(); 2].as_flattened()));
+            self.published = written.ok().map(|()| oldest);
         }
     }
 }

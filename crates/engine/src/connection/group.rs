@@ -11,11 +11,14 @@ use std::sync::mpsc::{Sender, channel};
 
 use datafusion::execution::SessionState;
 use evenkeel_store::Name;
+use evenkeel_store::ObjectId;
 use parking_lot::Mutex;
 
 use crate::database::Shared;
 use crate::interrupt::Interrupt;
 use crate::sql::Write;
+use crate::upkeep;
+use crate::work::transact_without_upkeep;
 use crate::work::{Work, ids_of, transact};
 use crate::write::{self, Inserts};
 use crate::{Error, Result, catalog};
@@ -104,7 +107,9 @@ fn lead(db: &Arc<Shared>, lane: Lead, own: Job) -> Reply {
     let (others, senders): (Vec<Job>, Vec<Sender<Reply>>) = waiting.into_iter().unzip();
     let jobs: Vec<Job> = [own].into_iter().chain(others).collect();
     // One client's cancellation must not undo the others' writes.
-    let outcomes = Interrupt::scope(None, || commit(db, &jobs));
+    let (session, mut edited) = (jobs[0].session.clone(), Vec::new());
+    let outcomes = Interrupt::scope(None, || commit(db, &jobs, &mut edited));
+    drop(lane);
     let reply = |(at, job): (usize, Job)| match outcomes.as_ref().map(|outcomes| outcomes[at].clone()) {
         Ok(Some(done)) => Reply::Done(done),
         // The commit may have happened, so nothing is run again.
@@ -113,15 +118,22 @@ fn lead(db: &Arc<Shared>, lane: Lead, own: Job) -> Reply {
     };
     let mut replies: Vec<Reply> = jobs.into_iter().enumerate().map(reply).collect();
     replies.drain(1..).zip(senders).for_each(|(reply, sender)| drop(sender.send(reply)));
-    replies.remove(0)
+    // Only the leader's own client waits for the upkeep.
+    let (mut own, mut notices) = (replies.remove(0), Vec::new());
+    Interrupt::scope(None, || upkeep::after_commit(db, &session, &edited, &mut notices));
+    if let Reply::Done(Ok((_, told))) = &mut own {
+        told.append(&mut notices);
+    }
+    own
 }
 
 /// `None` for a write that must run alone.
-fn commit(db: &Arc<Shared>, jobs: &[Job]) -> Result<Vec<Option<Done>>> {
+fn commit(db: &Arc<Shared>, jobs: &[Job], edited: &mut Vec<ObjectId>) -> Result<Vec<Option<Done>>> {
     let (first, mut notices) = (&jobs[0], Vec::new());
     let targets: BTreeSet<_> = ids_of(db, [&first.write.table])?;
     let statement = format!("{} (and {} more)", first.statement, jobs.len() - 1);
-    let mut outcomes = transact(db, &first.session, &targets, &statement, &mut notices, |work| {
+    let mut outcomes;
+    (outcomes, *edited) = transact_without_upkeep(db, &first.session, &targets, &statement, &mut notices, |work| {
         let (mut inserts, mut outcomes) = (Inserts::default(), Vec::new());
         for job in jobs {
             work.session = job.session.clone();

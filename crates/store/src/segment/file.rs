@@ -8,22 +8,23 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayData, ArrayRef, make_array};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType::{self, Utf8View};
+use arrow::datatypes::Field;
 use bytes::{Buf, Bytes};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
 };
-use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
-use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::reader::ChunkReader;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::encode::parquet_schema;
+use super::fetched::Fetched;
+use super::pages::{self, ColumnReader, PageAt};
 use super::{ZoneStats, bloom};
 use crate::folder::Folder;
-use crate::sort::partition_point;
 use crate::store::{Context, get_or_try_init};
 use crate::{Column, ColumnId, Error, Frame, FrameIter, Result};
 
@@ -172,31 +173,58 @@ impl DataFile {
         batch_rows: usize,
     ) -> Result<FrameIter> {
         let opened = self.open(context)?;
-        let is_wanted = |(_, stored): &(usize, &Column)| columns.iter().any(|column| column.id == stored.id);
-        let (roots, stored): (Vec<usize>, Vec<&Column>) =
-            opened.directory.columns.iter().enumerate().filter(is_wanted).unzip();
-        let total: usize = ranges.iter().map(ExactSizeIterator::len).sum();
-        if roots.is_empty() || total == 0 {
-            let lengths = (0..total).step_by(batch_rows).map(move |start| batch_rows.min(total - start));
-            return Ok(Box::new(lengths.map(|length| Ok(Frame::new(length)))));
+        let rows: Vec<_> = ranges.iter().filter(|r| !r.is_empty()).map(|r| r.start as usize..r.end as usize).collect();
+        let (metadata, as_views) = (opened.metadata.metadata(), columns.iter().any(|c| c.data_type == Utf8View));
+        let schema = metadata.file_metadata().schema_descr();
+        let (mut own, mut others, mut roots, mut wanted) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for leaf in (0..schema.num_columns()).filter(|_| !rows.is_empty()) {
+            let root = schema.get_column_root_idx(leaf);
+            let stored = &opened.directory.columns[root];
+            if columns.iter().all(|column| column.id != stored.id) {
+                continue;
+            }
+            let data_type = if as_views && stored.data_type == DataType::Utf8 { &Utf8View } else { &stored.data_type };
+            let mut want = |pages: &[PageAt]| {
+                wanted.extend(pages.iter().flat_map(|page| [page.dictionary.clone(), page.bytes.clone()]));
+            };
+            if let Some(reader) = ColumnReader::new(metadata, leaf, data_type, &rows) {
+                want(&reader.pages);
+                own.push((stored.id, reader));
+                continue;
+            }
+            want(&pages::locate(metadata, leaf, &rows).ok_or_else(|| self.damaged(context))?);
+            if roots.last() != Some(&root) {
+                roots.push(root);
+                others.push((stored.id, stored.data_type.clone()));
+            }
         }
-        let as_views = columns.iter().any(|column| column.data_type == DataType::Utf8View);
-        let metadata = if as_views { opened.with_views()? } else { &opened.metadata };
-        let projection = ProjectionMask::roots(metadata.parquet_schema(), roots);
-        let (groups, selection, pages) = opened.plan(&projection, ranges)?;
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(self.fetch(context, pages)?, metadata.clone())
-            .with_projection(projection)
-            .with_row_groups(groups)
-            .with_row_selection(selection)
-            .with_row_selection_policy(RowSelectionPolicy::Selectors)
-            .with_batch_size(batch_rows.min(total))
-            .build()?;
-        let stored: Vec<(ColumnId, DataType)> = stored.iter().map(|c| (c.id, c.data_type.clone())).collect();
-        Ok(Box::new(reader.map(move |batch| {
-            let batch = batch?;
-            stored.iter().zip(batch.columns()).try_fold(Frame::new(batch.num_rows()), |frame, ((id, of), array)| {
-                Ok(frame.with(*id, if array.data_type().is_string() { array.clone() } else { retype(array, of)? }))
-            })
+        wanted.retain(|bytes| !bytes.is_empty());
+        let (file, name) = (self.fetch(context, wanted)?, self.reference.name.clone());
+        let mut rest = None;
+        if !others.is_empty() {
+            let (metadata, (groups, selection)) =
+                (if as_views { opened.with_views()? } else { &opened.metadata }, opened.select(&rows));
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
+                .with_projection(ProjectionMask::roots(schema, roots))
+                .with_row_groups(groups)
+                .with_row_selection(selection)
+                .with_row_selection_policy(RowSelectionPolicy::Selectors)
+                .with_batch_size(batch_rows.min(rows.iter().map(Range::len).sum()));
+            rest = Some(reader.build()?);
+        }
+        Ok(Box::new(pages::batches(rows, batch_rows).map(move |(rows, count)| {
+            let (mut frame, unreadable) = (Frame::new(count), || Error::Corrupt(format!("data/{name} is unreadable")));
+            for (id, reader) in &mut own {
+                frame.set(*id, reader.read(&file, &rows, count).ok_or_else(unreadable)?);
+            }
+            if let Some(rest) = &mut rest {
+                let batch =
+                    rest.next().transpose()?.filter(|batch| batch.num_rows() == count).ok_or_else(unreadable)?;
+                for ((id, of), array) in others.iter().zip(batch.columns()) {
+                    frame.set(*id, if array.data_type().is_string() { array.clone() } else { retype(array, of)? });
+                }
+            }
+            Ok(frame)
         })))
     }
 }
@@ -205,53 +233,28 @@ impl Opened {
     fn with_views(&self) -> Result<&ArrowReaderMetadata> {
         get_or_try_init(&self.with_views, || {
             let mut columns = self.directory.columns.clone();
-            columns.iter_mut().filter(|c| c.data_type == DataType::Utf8).for_each(|c| c.data_type = DataType::Utf8View);
+            columns.iter_mut().filter(|c| c.data_type == DataType::Utf8).for_each(|c| c.data_type = Utf8View);
             let options =
                 ArrowReaderOptions::new().with_schema(parquet_schema(&columns, &self.directory.required).into());
             Ok(ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?)
         })
     }
 
-    /// The row groups that hold `ranges`, the selection within them, and the bytes of the pages that it needs.
-    fn plan(
-        &self,
-        projection: &ProjectionMask,
-        ranges: &[Range<u32>],
-    ) -> Result<(Vec<usize>, RowSelection, Vec<Range<u64>>)> {
-        let metadata = self.metadata.metadata();
-        let index = metadata.offset_index().ok_or_else(|| Error::Corrupt("a file lacks its page index".into()))?;
-        let (mut groups, mut selected, mut pages) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut group_start, mut rows_before) = (0, 0);
-        for (number, group) in metadata.row_groups().iter().enumerate() {
-            let (start, end) = (group_start, group_start + group.num_rows() as u32);
-            group_start = end;
-            let overlapping = ranges[ranges.partition_point(|r| r.end <= start)..].iter().take_while(|r| r.start < end);
-            let within: Vec<_> =
-                overlapping.map(|r| (r.start.max(start) - start) as usize..(r.end.min(end) - start) as usize).collect();
-            if within.is_empty() {
-                continue;
+    /// The row groups that hold `rows`, and the selection within them.
+    fn select(&self, rows: &[Range<usize>]) -> (Vec<usize>, RowSelection) {
+        let (mut groups, mut selected, mut start, mut rows_before) = (Vec::new(), Vec::new(), 0, 0);
+        for (number, group) in self.metadata.metadata().row_groups().iter().enumerate() {
+            let (end, known) = (start + group.num_rows() as usize, selected.len());
+            let overlapping = rows[rows.partition_point(|r| r.end <= start)..].iter().take_while(|r| r.start < end);
+            let place = |row: usize| rows_before + row.clamp(start, end) - start;
+            selected.extend(overlapping.map(|range| place(range.start)..place(range.end)));
+            if selected.len() > known {
+                groups.push(number);
+                rows_before += end - start;
             }
-            for leaf in (0..group.num_columns()).filter(|&leaf| projection.leaf_included(leaf)) {
-                let locations = index[number][leaf].page_locations();
-                let chunk_start = group.column(leaf).byte_range().0;
-                let dictionary = locations.first().map(|first| chunk_start..first.offset as u64);
-                pages.extend(dictionary.filter(|bytes| !bytes.is_empty()));
-                let mut next = 0;
-                for rows in &within {
-                    let starts_by = |row: usize| move |page: usize| locations[page].first_row_index as usize <= row;
-                    let first =
-                        partition_point(next..locations.len(), starts_by(rows.start)).saturating_sub(1).max(next);
-                    next = partition_point(next..locations.len(), starts_by(rows.end - 1));
-                    let bytes =
-                        locations[first..next].iter().map(|at| (at.offset as u64, at.compressed_page_size as u64));
-                    pages.extend(bytes.map(|(offset, length)| offset..offset + length));
-                }
-            }
-            selected.extend(within.into_iter().map(|rows| rows_before + rows.start..rows_before + rows.end));
-            rows_before += (end - start) as usize;
-            groups.push(number);
+            start = end;
         }
-        Ok((groups, RowSelection::from_consecutive_ranges(selected.into_iter(), rows_before), pages))
+        (groups, RowSelection::from_consecutive_ranges(selected.into_iter(), rows_before))
     }
 }
 
@@ -261,41 +264,6 @@ impl Drop for DataFile {
             // VACUUM finds the file later if this fails.
             let _ = folder.delete(&self.reference.name);
         }
-    }
-}
-
-/// The parts of a file that were fetched, by ascending offset.
-struct Fetched {
-    size: u64,
-    pieces: Vec<(u64, Bytes)>,
-}
-
-impl Fetched {
-    fn from(&self, start: u64, least: usize) -> parquet::errors::Result<Bytes> {
-        let piece = self.pieces[..self.pieces.partition_point(|(offset, _)| *offset <= start)].last();
-        let piece = piece.map(|(offset, bytes)| ((start - offset) as usize, bytes));
-        let (skip, bytes) = piece
-            .filter(|(skip, bytes)| skip + least <= bytes.len())
-            .ok_or_else(|| ParquetError::General(format!("the bytes at {start} were not fetched")))?;
-        Ok(bytes.slice(skip..))
-    }
-}
-
-impl Length for Fetched {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Fetched {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(self.from(start, 0)?.reader())
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        Ok(self.from(start, length)?.split_to(length))
     }
 }
 

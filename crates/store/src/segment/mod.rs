@@ -2,7 +2,9 @@
 
 mod bloom;
 mod encode;
+mod fetched;
 mod file;
+mod pages;
 mod zones;
 
 use std::ops::Range;

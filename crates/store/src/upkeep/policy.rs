@@ -47,15 +47,15 @@ pub(super) fn segments_to_rewrite(context: &Context, object: &Object, class: Cla
     chosen
 }
 
-/// A full-sized file gains from merging only if keys are looked up in it.
+/// A lookup pays for every run that it meets. A scan pays for a file only while it is small.
 fn is_worth_merging(context: &Context, object: &Object, part: &Part) -> bool {
     let is_sorted = object.definition.table.as_ref().is_some_and(|table| !table.key.is_empty());
-    !is_full_sized(context, part) || (is_sorted && !only_waits_to_expire(context, part))
+    if is_sorted { !only_waits_to_expire(context, part) } else { !fills_chunk(context, part, 8) }
 }
 
 /// Rewriting a large file in which every record has ended would only move it.
 fn only_waits_to_expire(context: &Context, part: &Part) -> bool {
-    is_full_sized(context, part) && ended_by(part).is_some()
+    fills_chunk(context, part, 2) && ended_by(part).is_some()
 }
 
 /// The version by which all of a segment's records had ended, if they have.
@@ -66,9 +66,10 @@ pub(super) fn ended_by(part: &Part) -> Option<Version> {
     }
 }
 
-fn is_full_sized(context: &Context, part: &Part) -> bool {
+/// Whether the segment is at least the `nth` part of a chunk.
+fn fills_chunk(context: &Context, part: &Part, nth: usize) -> bool {
     let meta = &part.segment.meta;
-    meta.rows as usize >= context.config.chunk_rows / 2 || meta.bytes as usize >= context.chunk_bytes() / 2
+    meta.rows as usize >= context.config.chunk_rows / nth || meta.bytes as usize >= context.chunk_bytes() / nth
 }
 
 /// The smaller masks of a segment that has too many. A large one is left until the others add up to a part of it.

@@ -6,6 +6,7 @@ mod files;
 mod format;
 mod log;
 mod model;
+mod pages;
 mod reading;
 mod replacing;
 mod retention;
