@@ -9,6 +9,7 @@ import growth
 import jobs
 import latency
 import nexmark
+import replication
 import server
 import tpch
 from engines import Bench
@@ -25,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "tpch": tpch.views,
     "nexmark": nexmark.pipelines,
     "server": server.mixed_load,
+    "replication": replication.postgres,
 }
 
 

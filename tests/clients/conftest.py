@@ -1,6 +1,9 @@
 """Starts real servers, each on ports of its own."""
 
+import csv
+import itertools
 import os
+import random
 import re
 import subprocess
 import time
@@ -8,6 +11,9 @@ import time
 import psycopg
 import pytest
 import requests
+import upstream
+
+NAMES = (f"test_{n}" for n in itertools.count())
 
 
 def wait_until(condition, seconds=30):
@@ -32,6 +38,41 @@ class Server:
         done = self.command("sql", "--format", "csv", "-c", sql)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def rows(self, sql):
+        """As lines of CSV, without the header."""
+        return [",".join(row) for row in csv.reader(self.cli(sql).splitlines(keepends=True))][1:]
+
+    def succeeds(self, name, *args):
+        done = self.command(name, *args)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    def fails(self, name, *args):
+        done = self.command(name, *args)
+        assert done.returncode == 1 and "panicked" not in done.stderr, done.stderr
+        return done.stderr
+
+    def sync(self):
+        return self.succeeds("sync")
+
+    def crash(self, times, between=lambda n: None):
+        """Serves, and is killed at a random moment, again and again."""
+        rng = random.Random(times)
+        for n in range(times):
+            self.start()
+            time.sleep(rng.uniform(0, 1))
+            between(n)
+            time.sleep(rng.uniform(0, 0.3))
+            self.process.kill()
+            self.process.wait()
+            assert "panicked" not in self.log()
+
+    def check_always_balanced(self, view):
+        """The view has one row with a column `off`, which must be 0 in every version."""
+        history = self.rows(f"SELECT count(*), count(*) FILTER (WHERE off <> 0) FROM {view}@history(clock => 'commit')")
+        versions, wrong = map(int, history[0].split(","))
+        assert versions > 5 and wrong == 0
 
     def start(self, *flags):
         with open(self.folder / "log", "w") as log:
@@ -83,3 +124,36 @@ def server(stopped):
 def db(server):
     with server.connect() as connection:
         yield connection
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    server = upstream.Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def pg(postgres_server):
+    postgres_server.run("postgres", f"CREATE DATABASE {(name := next(NAMES))}")
+    return upstream.Database(postgres_server, name)
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    server = upstream.MySql()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def my(mysql_server):
+    mysql_server.run(None, f"CREATE DATABASE {(name := next(NAMES))}")
+    return upstream.Database(mysql_server, name)
+
+
+@pytest.fixture
+def kafka():
+    cluster = upstream.Kafka()
+    yield cluster
+    cluster.close()

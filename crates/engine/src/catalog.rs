@@ -9,12 +9,15 @@ use evenkeel_store::{ColumnId, Definition, Name, Object, ObjectId, Snapshot, Tab
 use serde::{Deserialize, Serialize};
 
 use crate::error::suggestion;
+use crate::links::LinkDetails;
 use crate::sql::{self, ObjectKind};
 use crate::{Error, Result};
 
-/// Schemas, tags and the engine's own tables are filed under schemas that no user can name.
+/// Schemas, tags, sources, sinks and the engine's own tables are filed under schemas that no user can name.
 const SCHEMAS: &str = "$schemas";
 const TAGS: &str = "$tags";
+const SOURCES: &str = "$sources";
+const SINKS: &str = "$sinks";
 const INTERNAL: &str = "$internal";
 pub const SYSTEM: &str = "system";
 pub const INFORMATION_SCHEMA: &str = "information_schema";
@@ -31,6 +34,14 @@ pub enum Details {
     MaterializedView(ViewDetails),
     Pipeline(ViewDetails),
     Stream(StreamDetails),
+    Source(LinkDetails),
+    Sink(LinkDetails),
+    /// A source that was dropped, until what it holds upstream has been let go of.
+    Retired {
+        source: ObjectId,
+        name: String,
+        link: LinkDetails,
+    },
     User(crate::users::User),
     /// A table that serves `owner` and goes with it.
     Internal {
@@ -189,6 +200,8 @@ pub fn kind(object: &Object) -> Option<ObjectKind> {
         "materialized_view" => ObjectKind::MaterializedView,
         "stream" => ObjectKind::Stream,
         "pipeline" => ObjectKind::Pipeline,
+        "source" => ObjectKind::Source,
+        "sink" => ObjectKind::Sink,
         _ => return None,
     })
 }
@@ -202,7 +215,9 @@ pub fn of_kind(snapshot: &Snapshot, wanted: ObjectKind) -> Vec<&Arc<Object>> {
 /// As in "materialized view daily".
 pub fn describe(object: &Object) -> String {
     match kind(object) {
-        Some(kind @ (ObjectKind::Schema | ObjectKind::Tag)) => format!("{kind} {}", object.name().name),
+        Some(kind @ (ObjectKind::Schema | ObjectKind::Tag | ObjectKind::Source | ObjectKind::Sink)) => {
+            format!("{kind} {}", object.name().name)
+        }
         Some(kind) => format!("{kind} {}", object.name()),
         None => format!("table {}", object.name()),
     }
@@ -262,6 +277,8 @@ pub fn filed_name(kind: ObjectKind, name: &sql::Name) -> Name {
     match kind {
         ObjectKind::Schema => Name::new(SCHEMAS, &name.name),
         ObjectKind::Tag => Name::new(TAGS, &name.name),
+        ObjectKind::Source => Name::new(SOURCES, &name.name),
+        ObjectKind::Sink => Name::new(SINKS, &name.name),
         _ => qualify(name),
     }
 }
@@ -316,11 +333,14 @@ pub fn claim_schema(transaction: &mut Transaction, name: &Name) -> Result<()> {
     }
 }
 
-/// The views, streams and pipelines that name `id`.
+/// The views, streams, pipelines, sources and sinks that name `id`.
 pub fn dependents(snapshot: &Snapshot, id: ObjectId) -> Result<Vec<Arc<Object>>> {
     let mut found = Vec::new();
-    for object in snapshot.objects().filter(|object| is_relation(object)) {
+    for object in
+        snapshot.objects().filter(|object| is_relation(object) || kind(object).is_some_and(ObjectKind::is_link))
+    {
         let depends = match Details::of(object)? {
+            Details::Source(link) | Details::Sink(link) => link.table == Some(id),
             Details::Stream(stream) => stream.table == id,
             other => other.query().is_some_and(|query| query.bindings.iter().any(|binding| binding.object == id)),
         };
@@ -351,6 +371,7 @@ pub fn source_ids(snapshot: &Snapshot, object: &Object) -> Result<Vec<ObjectId>>
         None | Some(ObjectKind::Table) => Vec::from_iter(writer(snapshot, object).map(|pipeline| pipeline.id)),
         _ => match Details::of(object)? {
             Details::Stream(stream) => vec![stream.table],
+            Details::Source(link) | Details::Sink(link) => Vec::from_iter(link.table),
             other => other.query().iter().flat_map(|query| &query.bindings).map(|binding| binding.object).collect(),
         },
     })

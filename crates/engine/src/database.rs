@@ -11,6 +11,7 @@ use evenkeel_store::Store;
 use parking_lot::Mutex;
 
 use crate::deploy::{self, Choices, Deployment, Plan, Project};
+use crate::links::Connectors;
 use crate::{Connection, Result, Verification, sql, upkeep, verify, views};
 
 /// DataFusion recurses over plans and expressions.
@@ -20,13 +21,14 @@ const STACK_BYTES: usize = 64 << 20;
 pub struct Config {
     store: evenkeel_store::Config,
     max_cell_rows: i64,
+    connectors: Option<Arc<dyn Connectors>>,
 }
 
 impl Default for Config {
     fn default() -> Self {
         let memory_limit = machine_memory().map_or(4 << 30, |bytes| bytes / 2);
         let store = evenkeel_store::Config { memory_limit, ..evenkeel_store::Config::default() };
-        Self { store, max_cell_rows: evenkeel_incremental::Options::default().max_cell_rows }
+        Self { store, max_cell_rows: evenkeel_incremental::Options::default().max_cell_rows, connectors: None }
     }
 }
 
@@ -42,6 +44,11 @@ impl Config {
     pub fn miniature(mut self) -> Self {
         (self.store.chunk_rows, self.store.page_rows, self.store.inline_bytes, self.max_cell_rows) = (64, 1, 512, 3);
         self
+    }
+
+    #[doc(hidden)]
+    pub fn with_connectors(self, connectors: impl Connectors + 'static) -> Self {
+        Self { connectors: Some(Arc::new(connectors)), ..self }
     }
 
     /// Replaces the clock, which gives microseconds since 1970.
@@ -74,6 +81,7 @@ pub(crate) struct Shared {
     pub memory_limit: usize,
     pub page_rows: usize,
     pub max_cell_rows: i64,
+    pub connectors: Option<Arc<dyn Connectors>>,
     pub plans: views::PlanCache,
     pub upkeep: upkeep::Pace,
     pub groups: crate::connection::Groups,
@@ -95,7 +103,7 @@ pub struct Backup {
 impl Database {
     /// The folder is created by the first write.
     pub fn open(path: impl AsRef<Path>, config: Config) -> Result<Self> {
-        let Config { store, max_cell_rows } = config;
+        let Config { store, max_cell_rows, connectors } = config;
         let (memory_limit, page_rows) = (store.memory_limit, store.page_rows);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()?;
@@ -106,6 +114,7 @@ impl Database {
             memory_limit,
             page_rows,
             max_cell_rows,
+            connectors,
             plans: Default::default(),
             upkeep: Default::default(),
             groups: Default::default(),

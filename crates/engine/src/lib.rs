@@ -24,6 +24,7 @@ mod deploy;
 mod error;
 mod export;
 mod interrupt;
+mod links;
 mod load;
 mod query;
 #[doc(hidden)]

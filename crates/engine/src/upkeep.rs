@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::Result;
 use crate::catalog;
 use crate::database::Shared;
+use crate::links;
 use crate::sql::Name;
 use crate::work::{Work, transact};
 use crate::write::Target;
@@ -37,6 +38,9 @@ pub(crate) fn after_commit(
     }
     let mut run = || -> Result<()> {
         let snapshot = db.store.begin()?.base().clone();
+        if edited.iter().filter_map(|&id| snapshot.get(id)).any(|object| links::is_retired(object)) {
+            links::release(db, notices)?;
+        }
         let mut needs_sweep = edited.iter().any(|&id| snapshot.get(id).is_none());
         for table in edited.iter().filter_map(|&id| snapshot.get(id)) {
             if has_partition_retention(table) && db.upkeep.is_expiry_due(table.id, db.store.now()) {

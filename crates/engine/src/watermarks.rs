@@ -148,6 +148,11 @@ pub fn advance(work: &mut Work) -> Result<()> {
     Ok(())
 }
 
+/// A time after this moves no watermark.
+pub fn latest_credible(details: &TableDetails, now: i64) -> i64 {
+    now.saturating_add(details.max_future.unwrap_or(DEFAULT_MAX_FUTURE)).min(i64::MAX - 1)
+}
+
 fn advance_table(work: &mut Work, object: &Object, details: &TableDetails) -> Result<()> {
     let (table, state) = (work.txn.table(object.id)?, work.txn.state());
     let (since, now) = (work.txn.base().version, state.committed_at);
@@ -157,15 +162,14 @@ fn advance_table(work: &mut Work, object: &Object, details: &TableDetails) -> Re
     let column = [table.def().column(rule.column)?.clone()];
     let is_new = object.defined > since && current(&work.txn, (object.id, rule.column))? == NONE;
     let rows = if is_new { table.rows_as_changes(&column)? } else { table.changes(since, &column, false) };
-    let (most, mut highest, mut too_late) =
-        (now.saturating_add(details.max_future.unwrap_or(DEFAULT_MAX_FUTURE)), None, 0);
+    let (most, mut highest, mut too_late) = (latest_credible(details, now), None, 0);
     for frame in Task::run(rows) {
         let frame = frame?;
         let (times, changes) = (as_type(&frame.values(&column[0])?, &DataType::Int64)?, frame.codes(system::CHANGE));
         let added =
             times.as_primitive::<Int64Type>().iter().enumerate().filter(|(row, _)| Change::of(changes(*row)).adds());
         for time in added.filter_map(|(_, time)| time) {
-            if time <= most && time < i64::MAX { highest = highest.max(Some(time)) } else { too_late += 1 }
+            if time <= most { highest = highest.max(Some(time)) } else { too_late += 1 }
         }
     }
     if too_late > 0 {
@@ -175,7 +179,8 @@ fn advance_table(work: &mut Work, object: &Object, details: &TableDetails) -> Re
         ));
     }
     let rewrite = table.endings(since)?.rewritten.then_some((REWRITE, 0));
-    let marks = highest.map(|time| (rule.column, time.saturating_sub(rule.delay))).into_iter().chain(rewrite).collect();
+    let reached = work.event_times.get(&object.id).copied().unwrap_or(highest);
+    let marks = reached.map(|time| (rule.column, time.saturating_sub(rule.delay))).into_iter().chain(rewrite).collect();
     let is_active = details.idle_timeout.is_some() && (highest.is_some() || too_late > 0 || object.defined > since);
     record(work, object.id, marks, |latest| latest.rows_at = if is_active { now } else { latest.rows_at })
 }

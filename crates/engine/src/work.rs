@@ -35,6 +35,8 @@ pub(crate) struct Work {
     pub unaffected: BTreeSet<(ObjectId, ObjectId)>,
     /// A deployment redefines readers after what they read, and checks them all at its end.
     pub is_deploying: bool,
+    /// For a table that a source fills from several partitions: the time that the slowest of them has reached.
+    pub event_times: BTreeMap<ObjectId, Option<i64>>,
 }
 
 /// Why a view is due. The failure of a refresh that a statement asked for fails that statement.
@@ -68,6 +70,7 @@ impl Work {
             notices,
             unaffected,
             is_deploying: false,
+            event_times: BTreeMap::new(),
         })
     }
 

@@ -70,19 +70,35 @@ pub enum Command {
         format: Format,
     },
 
-    /// Serve the PostgreSQL protocol, HTTP and a console, and run schedules
+    /// Run the sources and sinks until they have caught up
+    #[command(after_help = "Example:\n  SHOP_URL=postgres://reader@db/shop evenkeel sync shop")]
+    Sync {
+        /// The database's folder
+        #[arg(value_name = "DB")]
+        database: PathBuf,
+    },
+
+    /// Serve the PostgreSQL protocol, HTTP and a console, and run sources, sinks and schedules
     #[command(after_help = "Examples:
   evenkeel serve shop
   evenkeel serve shop --pg 0.0.0.0:5433 --tls-cert cert.pem --tls-key key.pem")]
     Serve(crate::serve::ServeArgs),
 
     /// Check files, keys and offsets, and recompute every view
-    #[command(after_help = "Example:\n  evenkeel verify shop")]
+    #[command(after_help = "Examples:\n  evenkeel verify shop\n  evenkeel verify shop --source production")]
     Verify {
+        /// Also compare this source's tables with the database that they mirror
+        #[arg(long, value_name = "NAME")]
+        source: Option<String>,
         /// The database's folder
         #[arg(value_name = "DB")]
         database: PathBuf,
     },
+    /// Print the script that completes commands in a shell
+    #[command(
+        after_help = "Example:\n  evenkeel completions bash > ~/.local/share/bash-completion/completions/evenkeel"
+    )]
+    Completions { shell: clap_complete::Shell },
     /// Copy a live database; a second run copies only what is new
     #[command(after_help = "Example:\n  evenkeel backup shop /mnt/backups/shop")]
     Backup {

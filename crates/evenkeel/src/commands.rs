@@ -94,3 +94,9 @@ pub fn open_existing(path: &Path, config: Config) -> Result<Database> {
     }
     Ok(Database::open(path, config)?)
 }
+
+pub fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut <crate::args::Cli as clap::CommandFactory>::command(), "evenkeel", &mut script);
+    Ok(say(String::from_utf8_lossy(&script).trim_end())?)
+}

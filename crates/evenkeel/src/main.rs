@@ -11,6 +11,7 @@ mod script;
 mod serve;
 mod session;
 mod shell;
+mod sync;
 mod table;
 
 use std::{process::ExitCode, thread};
@@ -34,11 +35,16 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    let config = cli.config();
+    let config = cli.config().with_connectors(evenkeel_connectors::Builtin);
     match cli.command {
         Command::Sql(args) => commands::sql(args, config),
         Command::Load(args) => commands::load(args, config),
-        Command::Verify { database } => commands::verify(&database, config),
+        Command::Sync { database } => sync::run(&database, config),
+        Command::Verify { database, source } => {
+            commands::verify(&database, config.clone())?;
+            source.map_or(Ok(()), |source| sync::verify(&database, &source, config))
+        }
+        Command::Completions { shell } => commands::completions(shell),
         Command::Backup { database, destination } => commands::backup(&database, &destination, config),
         Command::Plan(args) => deploy::plan(args, config),
         Command::Apply(args) => deploy::apply(args, config),

@@ -74,5 +74,7 @@ pub fn run(args: ServeArgs, config: Config) -> Result<()> {
         max_body_bytes: args.max_body_size,
         statement_timeout: Some(args.statement_timeout).filter(|timeout| !timeout.is_zero()),
     };
-    Ok(evenkeel_server::serve(Database::open(&args.database, config)?, options)?)
+    let database = Database::open(&args.database, config)?;
+    let _links = evenkeel_connectors::Supervisor::start(database.clone())?;
+    Ok(evenkeel_server::serve(database, options)?)
 }

@@ -13,6 +13,11 @@ pub enum Input {
         name: String,
         reader: Box<dyn Read + Send>,
     },
+    /// Messages of one JSON or CSV record each, with the number that errors give as its line.
+    Records {
+        name: String,
+        records: Vec<(u64, Vec<u8>)>,
+    },
     /// Records that an earlier read set aside.
     Rejected(Vec<Reject>),
 }

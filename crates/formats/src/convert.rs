@@ -20,6 +20,14 @@ pub fn convert(array: &ArrayRef, to: &DataType, time_zone: &str) -> Result<Array
     Converter { rules, style: Style::default() }.convert(array, to)
 }
 
+/// Values in the text that a database writes for them, in UTC. Nothing is rounded.
+pub fn parse_exactly<'a>(values: impl Iterator<Item = Option<&'a str>>, to: &DataType) -> Result<ArrayRef> {
+    let rules = Rules { mode: Mode::Log, zone: Zone::default(), date_format: None, null: None };
+    let kind = if to.is_numeric() { Kind::Number } else { Kind::Text };
+    let cells: Vec<Cell> = values.map(|value| value.map_or(Cell::NULL, |text| Cell::new(kind, text))).collect();
+    Converter { rules, style: Style::default() }.build(&cells, to, Wire::Plain)
+}
+
 pub(crate) struct Converter<'a> {
     pub rules: Rules<'a>,
     pub style: Style,
@@ -69,10 +77,14 @@ impl Converter<'_> {
         }
         let cells: Vec<_> =
             spans.into_iter().map(|span| span.map_or(Cell::NULL, |span| Cell::new(kind, &text[span]))).collect();
+        self.build(&cells, to, wire)
+    }
+
+    fn build(&self, cells: &[Cell], to: &DataType, wire: Wire) -> Result<ArrayRef> {
         let declarations = [Declared::untyped(wire)];
         let mut builder =
             Builder { rules: self.rules, style: self.style, declarations: &declarations, failures: Vec::new() };
-        let built = builder.build(&cells, to)?;
+        let built = builder.build(cells, to)?;
         builder.failures.into_iter().next().map_or(Ok(built), |failure| Err(Error::Data(failure.reason)))
     }
 

@@ -2,6 +2,7 @@
 
 import { records } from "./api.js";
 import { alert, count, duration, html, linkTo, panel, quiet, stack, svg } from "./dom.js";
+import { linkState } from "./links.js";
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [226, 74, 56, 16];
 
@@ -22,7 +23,7 @@ export async function states(objects) {
     if (!found.has(object.name)) {
       const waits = object.sources.some((source) => ["bad", "warn"].includes(state(named.get(source)).tone));
       const inherited = waits ? { tone: "warn", text: "input is behind" } : { tone: "good", text: "fresh" };
-      found.set(object.name, own(object) ?? (object.sources.length > 0 ? inherited : { tone: "quiet", text: "" }));
+      found.set(object.name, (object.link ? linkState : own)(object) ?? (object.link || object.sources.length > 0 ? inherited : { tone: "quiet", text: "" }));
     }
     return found.get(object.name);
   };
@@ -59,14 +60,14 @@ function graph(objects, found) {
     const [x1, y1, x2, y2] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x, to.y + HEIGHT / 2];
     return svg("path", { d: `M${x1} ${y1}C${x1 + GAP_X / 2} ${y1} ${x2 - GAP_X / 2} ${y2} ${x2} ${y2}m-6 -4l6 4l-6 4` });
   };
-  const node = ({ name, kind, rows }) => {
+  const node = ({ name, kind, rows, link, connector }) => {
     const [{ x, y }, state] = [places.get(name), found.get(name)];
     const style = { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px`, "--tone": `var(--${state.tone})` };
     return html(
       "a",
       { class: "node", href: linkTo(name), title: name, style },
-      html("span", { class: "kind" }, kind),
-      html("strong", {}, name),
+      html("span", { class: "kind" }, link ? `${connector} ${kind}` : kind),
+      html("strong", {}, link ?? name),
       html("span", { class: "row" }, badge(state) || null, rows !== null && html("span", { class: "quiet" }, count(rows, "row"))),
     );
   };

@@ -4,6 +4,7 @@ import * as api from "./api.js";
 import { alert } from "./dom.js";
 import { editor } from "./editor.js";
 import { overview } from "./graph.js";
+import { withLinks } from "./links.js";
 import { deployments, quarantine } from "./logs.js";
 import { object } from "./object.js";
 
@@ -25,7 +26,7 @@ async function show() {
     .objects()
     .then((database) => {
       document.querySelector("#version").textContent = `version ${database.version}`;
-      return page(database.objects, decodeURIComponent(argument));
+      return page(withLinks(database), decodeURIComponent(argument));
     })
     .catch((error) => alert(error.message));
   if (own !== visit) return;

@@ -4,6 +4,7 @@ import { quoted, records, sql } from "./api.js";
 import { chart } from "./chart.js";
 import { alert, count, html, linkTo, moment, panel, quiet, stack, table } from "./dom.js";
 import { badge, states } from "./graph.js";
+import { linkDetails } from "./links.js";
 
 const [MOST_ROWS, MOST_REFRESHES, MOST_VERSIONS] = [100, 200, 2000];
 
@@ -60,7 +61,8 @@ async function present(object) {
 export async function object(objects, name) {
   const own = objects.find((it) => it.name === name);
   if (!own) return alert(`${name} does not exist.`);
-  const rows = own.kind !== "pipeline" && (own.rows === null ? present(own) : history(own));
+  const { definition, status } = own.link ? await linkDetails(own) : own;
+  const rows = status ?? (own.kind !== "pipeline" && (own.rows === null ? present(own) : history(own)));
   const [found, ...panels] = await Promise.all([states(objects), refreshes(own), rows]);
   const links = (title, names) => names.length > 0 && panel(title, names.map((it) => html("p", {}, html("a", { href: linkTo(it) }, it))));
   const { cause } = found.get(name);
@@ -68,7 +70,7 @@ export async function object(objects, name) {
     html(
       "div",
       { class: "row" },
-      html("h1", {}, name),
+      html("h1", {}, own.link ?? name),
       html("span", { class: "kind" }, own.kind),
       badge(found.get(name)) || null,
       own.rows !== null && quiet(count(own.rows, "row")),
@@ -79,7 +81,7 @@ export async function object(objects, name) {
       { class: "split" },
       stack(panels),
       stack(
-        panel("Definition", html("pre", {}, own.definition)),
+        panel("Definition", html("pre", {}, definition)),
         links("Fed by", own.sources),
         links("Feeds", objects.filter((it) => it.sources.includes(name)).map((it) => it.name)),
       ),

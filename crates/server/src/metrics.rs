@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use evenkeel_engine::Result;
 use evenkeel_engine::service::Relation;
+use evenkeel_engine::service::{Link, State as LinkState, Status};
+use evenkeel_engine::sql::ObjectKind;
 
 use crate::state::State;
 
@@ -45,6 +47,16 @@ pub fn lag_seconds(relation: &Relation) -> f64 {
     relation.behind_since.map_or(0.0, |since| (chrono::Utc::now().timestamp_micros() - since).max(0) as f64 / 1e6)
 }
 
+/// The sources and sinks.
+pub fn links(state: &State) -> Result<Vec<(Link, Status)>> {
+    let all = [state.database.links(ObjectKind::Source)?, state.database.links(ObjectKind::Sink)?].concat();
+    Ok(all.into_iter().map(|link| (link.clone(), link.status())).collect())
+}
+
+fn label(name: &str) -> String {
+    name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}
+
 pub fn render(state: &State, relations: &[Relation]) -> Result<String> {
     let mut text = String::new();
     let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
@@ -55,8 +67,10 @@ pub fn render(state: &State, relations: &[Relation]) -> Result<String> {
         PROTOCOLS.map(|(it, name)| (format!("{{protocol=\"{name}\"}}"), value(it))).to_vec()
     };
     let by_object = |value: &dyn Fn(&Relation) -> Option<f64>| {
-        let label = |it| full_name(it).replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        relations.iter().filter_map(|it| Some((format!("{{name=\"{}\"}}", label(it)), value(it)?))).collect()
+        relations
+            .iter()
+            .filter_map(|it| Some((format!("{{name=\"{}\"}}", label(&full_name(it))), value(it)?)))
+            .collect()
     };
     let mut histogram = Vec::new();
     for (protocol, name) in PROTOCOLS {
@@ -92,6 +106,38 @@ pub fn render(state: &State, relations: &[Relation]) -> Result<String> {
         "gauge",
         "1 if a view's or pipeline's query fails.",
         by_object(&|it| it.query.as_ref().map(|_| f64::from(it.error.is_some()))),
+    );
+    let links = links(state)?;
+    let by_link = |value: &dyn Fn(&Link, &Status) -> Option<f64>| {
+        let labels = |link: &Link| format!("{{kind=\"{}\",name=\"{}\"}}", link.kind, label(&link.name));
+        links.iter().filter_map(|(link, status)| Some((labels(link), value(link, status)?))).collect()
+    };
+    let is_up = |status: &Status| matches!(status.state, LinkState::Running | LinkState::Copying);
+    let seconds = |micros: i64| micros as f64 / 1e6;
+    family(
+        "link_up",
+        "gauge",
+        "1 if a source or sink is running or copying.",
+        by_link(&|_, it| Some(is_up(it).into())),
+    );
+    family("link_lag_seconds", "gauge", "Time since a source or sink last caught up.", by_link(&Link::lag_seconds));
+    family(
+        "link_complete_through_seconds",
+        "gauge",
+        "The source time through which a source's tables are complete.",
+        by_link(&|_, it| it.complete_through.map(seconds)),
+    );
+    family(
+        "link_retained_wal_bytes",
+        "gauge",
+        "WAL that a source's slot holds.",
+        by_link(&|_, it| Some(it.retained_wal_bytes? as f64)),
+    );
+    family(
+        "link_last_error_seconds",
+        "gauge",
+        "When a source or sink last failed.",
+        by_link(&|_, it| Some(seconds(it.last_error.as_ref()?.0))),
     );
     Ok(text)
 }

@@ -153,6 +153,11 @@ impl Store {
         Locks::objects(&self.context.folder, objects)
     }
 
+    /// A lock that one holder has at a time, in any process. `None` if it is taken.
+    pub fn try_lock(&self, name: &str) -> Result<Option<Locks>> {
+        Locks::attempt(&self.context.folder, name)
+    }
+
     pub fn sorter(&self, by: Vec<Column>) -> Sorter {
         Sorter::new(&self.context, by)
     }

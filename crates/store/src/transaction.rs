@@ -55,6 +55,12 @@ impl Transaction {
         Ok(Self { store, base, state, pin: Arc::new(pin), reads, needs_exact_version, edits })
     }
 
+    /// A transaction on the same version, without this one's writes.
+    pub fn restarted(&self) -> Self {
+        let state = Snapshot { objects: self.base.objects.clone(), ..self.state.clone() };
+        Self { state, edits: BTreeMap::new(), ..self.clone() }
+    }
+
     pub fn store(&self) -> &Store {
         &self.store
     }

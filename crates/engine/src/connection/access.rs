@@ -24,6 +24,7 @@ pub(super) struct Need {
 }
 
 impl Need {
+    const LINK: Self = Self { role: Role::Admin, what: "define sources and sinks", writes: true };
     pub const READ: Self = Self { role: Role::Reader, what: "read", writes: false };
     pub const WRITE: Self = Self { role: Role::Writer, what: "change the database", writes: true };
 }
@@ -39,6 +40,8 @@ pub(super) fn needed(statement: &Statement, user: Option<&str>) -> Need {
         {
             Need { writes: true, ..Need::READ }
         }
+        Statement::CreateLink(_) => Need::LINK,
+        Statement::Alter { kind, .. } | Statement::Drop { kind, .. } if kind.is_link() => Need::LINK,
         Statement::User(_) => Need { role: Role::Admin, what: "manage users", writes: true },
         Statement::Query(_)
         | Statement::Explain { .. }

@@ -100,7 +100,7 @@ impl Connection {
 
     /// As in PostgreSQL, an error spoils the transaction that it happens in.
     fn guarded<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.open.as_ref().is_some_and(|open| open.failed) {
+        if self.is_spoiled() {
             return Err(Error::invalid("an earlier statement of this transaction failed: end it with ROLLBACK"));
         }
         let mut session = match self.session.take() {
@@ -148,9 +148,11 @@ impl Connection {
                 views::dry_run(self.view_of_database()?, &name, mode).map(Outcome::Rows)
             }
             Statement::CopyFrom { table, columns, path, options } => {
-                let input = if path.is_none() { self.input()? } else { Box::new(std::io::empty()) };
-                self.run_load(load::Request::copy(table, columns, path.ok_or(input), options), text)
-                    .map(Outcome::Loaded)
+                let from = match path {
+                    Some(path) => load::Source::Path(path),
+                    None => load::Source::Stream("<stdin>".into(), Some(self.input()?)),
+                };
+                self.run_load(load::Request::copy(table, columns, from, options), text).map(Outcome::Loaded)
             }
             Statement::RetryQuarantine(table) => self.run_load(load::Request::retry(table), text).map(Outcome::Loaded),
             Statement::Optimize(_) | Statement::Vacuum(_) if self.open.is_some() => {
@@ -188,7 +190,19 @@ impl Connection {
                 // The failure of the refresh is the one to report.
                 outcome.inspect_err(|error| drop(views::record_failure(&self.db, &session, &name, error)))
             }
-            other => self.write(&ddl::targets(&other), text, Box::new(move |work| ddl::run(work, &other))),
+            other => {
+                // The options of a source or sink may hold a password.
+                let text = match &other {
+                    Statement::CreateLink(create) => {
+                        &format!("CREATE {} {}", create.kind.to_string().to_uppercase(), create.name)
+                    }
+                    Statement::Alter { kind, name, .. } if kind.is_link() => {
+                        &format!("ALTER {} {name}", kind.to_string().to_uppercase())
+                    }
+                    _ => text,
+                };
+                self.write(&ddl::targets(&other), text, Box::new(move |work| ddl::run(work, &other)))
+            }
         }
     }
 

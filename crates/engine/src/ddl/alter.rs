@@ -14,6 +14,7 @@ use crate::{Error, Result, streams, views};
 pub(crate) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<()> {
     let object = work.txn.read(id)?.clone();
     match (Details::of(&object)?, change) {
+        (Details::Source(_) | Details::Sink(_), _) => super::link::alter(work, &object, change),
         (_, Alteration::Rename(to)) => {
             let name = Name::new(to.schema.as_ref().unwrap_or(&object.name().schema), &to.name);
             catalog::claim_schema(&mut work.txn, &name)?;
@@ -109,7 +110,7 @@ fn table(
             (details.idle_timeout, details.max_future) = (None, None);
             return Ok(details.watermark.take().and_then(|rule| def.column(rule.column).ok().cloned()));
         }
-        Alteration::Rename(_) => {}
+        Alteration::Rename(_) | Alteration::Resync => {}
     }
     Ok(None)
 }

@@ -27,6 +27,7 @@ pub(crate) fn objects(work: &mut Work, ids: &[ObjectId], cascade: bool) -> Resul
         let owned: Vec<ObjectId> = catalog::owned(work.txn.state(), id).map(|owned| owned.id).collect();
         owned.into_iter().chain([id]).try_for_each(|id| work.txn.drop_object(id))?;
         work.due.remove(&id);
+        crate::links::retire(work, &object)?;
         views::release_narrow_tables(work, &object)?;
         views::release_output(work, &object)?;
     }

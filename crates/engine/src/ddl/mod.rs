@@ -3,6 +3,7 @@
 mod alter;
 mod create;
 mod drop;
+mod link;
 mod shape;
 mod table;
 
@@ -69,6 +70,7 @@ fn define(work: &mut Work, statement: &Statement) -> Result<String> {
         Statement::CreateStream { name, source, options, if_exists } => {
             create::stream(work, name, source, options, *if_exists).map(|()| ("CREATE", ObjectKind::Stream))?
         }
+        Statement::CreateLink(create) => link::create(work, create).map(|()| ("CREATE", create.kind))?,
         Statement::CreateSchema { name, if_not_exists } => {
             create::schema(work, name, *if_not_exists).map(|()| ("CREATE", ObjectKind::Schema))?
         }
@@ -135,7 +137,7 @@ enum Slot {
 }
 
 fn slot(work: &mut Work, kind: ObjectKind, name: &StoredName, if_exists: IfExists) -> Result<Slot> {
-    if ![ObjectKind::Schema, ObjectKind::Tag].contains(&kind)
+    if ![ObjectKind::Schema, ObjectKind::Tag, ObjectKind::Source, ObjectKind::Sink].contains(&kind)
         && (work.txn.state().find(name).is_none() || catalog::is_reserved_schema(&name.schema))
     {
         catalog::claim_schema(&mut work.txn, name)?;

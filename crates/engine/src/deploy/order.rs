@@ -27,6 +27,9 @@ pub(super) fn awaited(work: &Work, definition: &Definition, pending: &Pending) -
         Statement::CreateView(create) => (&create.query, &create.columns),
         Statement::CreatePipeline(create) => (&create.query, &create.columns),
         Statement::CreateStream { source, .. } => return behind(work, source, pending),
+        Statement::CreateLink(create) => {
+            return create.table.as_ref().map_or(Ok(None), |table| behind(work, table, pending));
+        }
         _ => return Ok(None),
     };
     let relations =

@@ -242,7 +242,7 @@ fn downstream(work: &Work, finding: &Finding, findings: &[&Finding]) -> Result<V
     let effect = |reader: &std::sync::Arc<Object>| {
         let own = findings.iter().find(|finding| finding.name == *reader.name());
         let effect = match (catalog::kind(reader)?, own.map(|own| (own.action, own.verdict()))) {
-            (_, Some((Action::Create, _))) | (ObjectKind::Table, _) => return None,
+            (_, Some((Action::Create, _))) | (ObjectKind::Table | ObjectKind::Source, _) => return None,
             (_, Some((_, Some(Verdict::ReplayRequired)))) => "must replay",
             (ObjectKind::MaterializedView, Some((_, Some(Verdict::Rebuild)))) => "is rebuilt",
             (ObjectKind::View, _) => "shows the new rows",

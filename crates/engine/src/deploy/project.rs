@@ -154,10 +154,14 @@ fn define(source: &Source) -> Result<Definition<'_>> {
             *if_exists = IfExists::Replace;
             (ObjectKind::Stream, name.clone())
         }
+        Statement::CreateLink(create) => {
+            create.if_exists = IfExists::Replace;
+            (create.kind, create.name.clone())
+        }
         Statement::CreateSchema { name, .. } => (ObjectKind::Schema, sql::Name::bare(name.clone())),
         _ => {
             return Err(Error::invalid(
-                "only CREATE TABLE, VIEW, MATERIALIZED VIEW, STREAM, PIPELINE and SCHEMA can be deployed; run this with evenkeel sql",
+                "only CREATE TABLE, VIEW, MATERIALIZED VIEW, STREAM, PIPELINE, SOURCE, SINK and SCHEMA can be deployed; run this with evenkeel sql",
             ));
         }
     };

@@ -4,6 +4,7 @@ use evenkeel_store::Object;
 
 use super::finding::{Finding, Verdict};
 use crate::catalog::{self, DAY_MICROS, Details, Refresh};
+use crate::links::LinkDetails;
 use crate::sql::{Alteration, Options, Period};
 use crate::system::{column_list, period};
 use crate::work::Work;
@@ -68,4 +69,22 @@ pub(super) fn compare(old: &Settings, new: &Settings, finding: &mut Finding) -> 
         changed.push((*name, new.clone()));
     }
     (!changed.is_empty()).then(|| Options::from_pairs(changed).map(Alteration::SetOptions)).transpose()
+}
+
+/// Notes how a source or sink changes.
+pub(super) fn compare_links(old: &Object, new: &Object, finding: &mut Finding) -> Result<()> {
+    let (was, is) = (LinkDetails::of(old)?.options, LinkDetails::of(new)?.options);
+    if old.id != new.id {
+        finding.add_loss("its connector or table changes, so it starts afresh");
+    }
+    for name in was.keys().chain(is.keys().filter(|name| !was.contains_key(*name))) {
+        match (was.get(name), is.get(name)) {
+            (Some(old), Some(new)) if old != new => finding.edits.push(format!("~ {name}: '{old}' -> '{new}'")),
+            (Some(old), None) => finding.edits.push(format!("- {name}: '{old}'")),
+            (None, Some(new)) => finding.edits.push(format!("+ {name}: '{new}'")),
+            _ => continue,
+        }
+        finding.add(Verdict::Safe, format!("{name} changes"));
+    }
+    Ok(())
 }

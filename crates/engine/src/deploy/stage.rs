@@ -75,6 +75,8 @@ impl Stage<'_> {
             (Some(ObjectKind::Table | ObjectKind::MaterializedView), _) => {
                 format!("; its rows ({}) and their history go", object.row_count())
             }
+            (Some(ObjectKind::Source), _) => "; its position goes, and its tables stay".into(),
+            (Some(ObjectKind::Sink), _) => "; the changes that were not delivered go".into(),
             (Some(ObjectKind::Stream), _) => "; the changes that were not consumed go".into(),
             _ => String::new(),
         }
@@ -84,8 +86,10 @@ impl Stage<'_> {
     fn define_all(&mut self, definitions: &[Definition]) -> Result<()> {
         let names = definitions.iter().enumerate().flat_map(|(at, it)| it.names().map(move |name| (name.clone(), at)));
         let (mut pending, mut firsts): (Pending, Vec<usize>) = (names.collect(), (0..definitions.len()).collect());
-        firsts
-            .sort_by_key(|&at| (definitions[at].kind != ObjectKind::Schema, definitions[at].kind != ObjectKind::Table));
+        // A source makes the tables that the project has not defined, before any view reads them.
+        firsts.sort_by_key(|&at| {
+            [ObjectKind::Schema, ObjectKind::Table, ObjectKind::Source].map(|kind| definitions[at].kind != kind)
+        });
         for first in firsts {
             let mut path = Vec::from_iter(pending.contains_key(&definitions[first].name).then_some(first));
             while let Some(definition) = path.last().map(|&at| &definitions[at]) {
@@ -147,6 +151,11 @@ impl Stage<'_> {
         ddl::run(&mut replaced, &definition.statement)?;
         let new = replaced.txn.state().find(&definition.name).cloned();
         let new = new.ok_or_else(|| Error::internal("a replaced object vanished"))?;
+        if definition.kind.is_link() {
+            settings::compare_links(old, &new, finding)?;
+            *self.work = replaced;
+            return Ok(());
+        }
         let options = settings::compare(&settings::of(self.before, old)?, &settings::of(&replaced, &new)?, finding)?;
         let is_same = match (Details::of(old)?, Details::of(&new)?) {
             (Details::Stream(was), Details::Stream(is)) => {

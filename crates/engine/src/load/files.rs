@@ -73,3 +73,12 @@ pub(crate) fn forget_loads(work: &mut Work, table: ObjectId, kept: Version) -> R
     }
     Ok(work.txn.set_progress(table, Default::default())?)
 }
+
+/// What a source of files has noted under `key`. It keeps its notes as a table keeps the names of its files.
+pub(crate) fn recall(work: &Work, source: ObjectId, key: &str) -> Result<Option<String>> {
+    loaded_as(work, source, &LoadedFile { fingerprint: key.to_owned(), name: String::new() })
+}
+
+pub(crate) fn remember(work: &mut Work, source: ObjectId, key: &str, note: &str) -> Result<()> {
+    record(work, source, &[LoadedFile { fingerprint: key.to_owned(), name: note.to_owned() }], true)
+}

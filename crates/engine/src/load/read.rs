@@ -101,7 +101,7 @@ struct Progress<'a> {
 }
 
 /// For a table that the load will create, this has no columns yet.
-fn open_target(work: &Work, request: &Request) -> Result<Target> {
+pub(super) fn open_target(work: &Work, request: &Request) -> Result<Target> {
     let name = catalog::qualify(&request.table);
     if request.creates && work.txn.state().find(&name).is_none() {
         catalog::claim_schema(&mut work.txn.clone(), &name)?;
@@ -152,7 +152,7 @@ fn read_input(work: &Work, stager: &mut Stager, input: Input, progress: &Progres
     let path = regular_file(&input);
     let name = match &input {
         Input::File(path) => path.display().to_string(),
-        Input::Stream { name, .. } => name.clone(),
+        Input::Stream { name, .. } | Input::Records { name, .. } => name.clone(),
         Input::Rejected(_) => "the quarantine".to_owned(),
     };
     let mut reader: Reader = evenkeel_formats::read(input, &stager.settings.read, &stager.format_target()?)?;

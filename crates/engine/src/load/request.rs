@@ -19,7 +19,7 @@ pub struct Load {
     once: Option<LoadedFile>,
 }
 
-pub(super) enum Source {
+pub(crate) enum Source {
     /// A file, a folder or a glob.
     Path(String),
     /// It can be read once.
@@ -109,32 +109,22 @@ impl Load {
 }
 
 impl Request {
-    /// From a path, or else from what stands for standard input.
-    pub fn copy(
-        table: Name,
-        columns: Vec<String>,
-        from: Result<String, Box<dyn Read + Send>>,
-        options: Options,
-    ) -> Self {
-        let source = from.map_or_else(|input| Source::Stream("<stdin>".into(), Some(input)), Source::Path);
-        Self {
-            table,
-            creates: false,
-            key: Vec::new(),
-            columns,
-            options,
-            sources: vec![source],
-            on_progress: None,
-            once: None,
-            is_spent: false,
-        }
+    fn new(table: Name, sources: Vec<Source>, options: Options) -> Self {
+        let (key, columns, on_progress, once) = Default::default();
+        Self { table, creates: false, key, columns, options, sources, on_progress, once, is_spent: false }
+    }
+
+    pub fn copy(table: Name, columns: Vec<String>, from: Source, options: Options) -> Self {
+        Self { columns, ..Self::new(table, vec![from], options) }
+    }
+
+    pub fn files(table: &Name, key: &[String], options: &Options, paths: &[String]) -> Self {
+        let sources = paths.iter().cloned().map(Source::Path).collect();
+        Self { creates: true, key: key.to_vec(), ..Self::new(table.clone(), sources, options.clone()) }
     }
 
     pub fn retry(table: Name) -> Self {
-        Self {
-            sources: vec![Source::Quarantine],
-            ..Self::copy(table, Vec::new(), Ok(String::new()), Options::default())
-        }
+        Self::new(table, vec![Source::Quarantine], Options::default())
     }
 
     pub fn can_be_read_again(&self) -> bool {

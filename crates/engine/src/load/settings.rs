@@ -19,9 +19,13 @@ pub(super) struct Settings {
     pub snapshot: Option<Snapshot>,
 }
 
+pub fn option_names() -> Vec<&'static str> {
+    [&NAMES, &Snapshot::NAMES[..], ReadOptions::NAMES].concat()
+}
+
 impl Settings {
     pub fn parse(options: &Options, target: &Target, zone: &str) -> Result<Self> {
-        options.check(&[&NAMES, &Snapshot::NAMES[..], ReadOptions::NAMES].concat())?;
+        options.check(&option_names())?;
         let mut read = ReadOptions::default();
         for (name, value) in options.iter().filter(|(name, _)| ReadOptions::NAMES.contains(name)) {
             read.set(name, value).map_err(|error| Error::from(error).at(options.place(name)))?;

@@ -33,7 +33,7 @@ pub(super) struct Stager {
     name: Name,
     /// The table's columns before the load; `None` if it is to be created.
     before: Option<Vec<Column>>,
-    key: Vec<String>,
+    pub key: Vec<String>,
     listed: Vec<String>,
     staging: Staging,
     pub rejects: Rejects,

@@ -3,6 +3,7 @@
 mod exec;
 mod layout;
 mod past;
+mod point;
 mod provider;
 mod prune;
 mod resolve;

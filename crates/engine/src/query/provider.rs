@@ -75,6 +75,10 @@ impl Provider {
         Self { follow, marks, ..self }
     }
 
+    pub fn shows_rows(&self) -> bool {
+        matches!(self.source, Source::Rows)
+    }
+
     pub fn of(provider: &dyn TableProvider) -> Option<&Self> {
         (provider as &dyn std::any::Any).downcast_ref()
     }

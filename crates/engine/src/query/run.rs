@@ -61,7 +61,9 @@ impl Iterator for Rows {
 
 pub(crate) fn rows(resolver: &Resolver, query: &Query) -> Result<Rows> {
     let planned = resolver.planner().query(query)?;
-    Ok(resolver.run(&planned.plan)?.named(&planned.names))
+    let rows =
+        super::point::lookup(&planned.plan).map_or_else(|| resolver.run(&planned.plan), |found| found.map(Rows::of));
+    Ok(rows?.named(&planned.names))
 }
 
 pub(crate) fn explain(resolver: &Resolver, query: &Query, analyze: bool, verbose: bool) -> Result<Rows> {

@@ -1,14 +1,21 @@
-//! What `evenkeel-server` needs beyond the library's interface. None of it is promised to stay.
+//! What the server and the connectors need beyond the library's interface. None of it is promised to stay.
 
 mod subscription;
 
 use arrow::datatypes::DataType;
-use evenkeel_store::{Name, Object, ObjectId};
+use evenkeel_store::{Name, Object};
+
+pub use evenkeel_store::{Change, Column, ColumnId, ObjectId};
 
 pub use self::subscription::Subscription;
 use crate::catalog::{self, Details};
 pub use crate::connection::{Client, Description};
 pub use crate::interrupt::Interrupt;
+pub use crate::links::{
+    Changed, Connectors, Delivery, Destination, Difference, Drain, Feed, Fold, Link, LinkProgress, MirrorRows, State,
+    Status, TableShape,
+};
+pub use crate::load::option_names as load_options;
 use crate::sql::ObjectKind;
 pub use crate::users::{Role, Secret, User, random_bytes};
 use crate::work::Work;

@@ -28,6 +28,7 @@ pub enum Statement {
         options: Options,
         if_exists: IfExists,
     },
+    CreateLink(Box<CreateLink>),
     CreateSchema {
         name: String,
         if_not_exists: bool,
@@ -42,7 +43,7 @@ pub enum Statement {
         if_exists: bool,
         changes: Vec<Alteration>,
     },
-    /// The name of a schema or tag has no schema of its own.
+    /// The name of a schema, tag, source or sink has no schema of its own.
     Drop {
         kind: ObjectKind,
         names: Vec<Name>,
@@ -236,8 +237,17 @@ pub enum ObjectKind {
     MaterializedView,
     Stream,
     Pipeline,
+    Source,
+    Sink,
     Schema,
     Tag,
+}
+
+impl ObjectKind {
+    /// Whether it is a source or a sink.
+    pub fn is_link(self) -> bool {
+        matches!(self, Self::Source | Self::Sink)
+    }
 }
 
 impl fmt::Display for ObjectKind {
@@ -248,6 +258,8 @@ impl fmt::Display for ObjectKind {
             Self::MaterializedView => "materialized view",
             Self::Stream => "stream",
             Self::Pipeline => "pipeline",
+            Self::Source => "source",
+            Self::Sink => "sink",
             Self::Schema => "schema",
             Self::Tag => "tag",
         })
@@ -324,6 +336,16 @@ pub struct CreatePipeline {
     pub emits_on_close: bool,
 }
 
+/// `CREATE SOURCE name [INTO table]` or `CREATE SINK name FROM table`.
+#[derive(Clone, Debug)]
+pub struct CreateLink {
+    pub kind: ObjectKind,
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub table: Option<Name>,
+    pub options: Options,
+}
+
 /// Only a table's columns and order can be altered, and a plain view can only be renamed.
 #[derive(Clone, Debug)]
 pub enum Alteration {
@@ -353,6 +375,8 @@ pub enum Alteration {
     /// A name without a schema stays in the object's schema.
     Rename(Name),
     SetOptions(Options),
+    /// Of a source or a sink.
+    Resync,
     /// No columns means `CLUSTER BY NONE`.
     ClusterBy(Vec<String>),
     /// `None` is `DROP WATERMARK`.

@@ -4,6 +4,7 @@ use evenkeel_store::{Column, ColumnId, Name, Object, TableDef};
 
 use crate::catalog::{BoundQuery, DAY_MICROS, Details, NewColumn, Refresh, TableDetails};
 use crate::ddl::NEW_COLUMN_CHOICES;
+use crate::links::LinkDetails;
 use crate::sql::{quote_name, type_name};
 use crate::streams::KINDS;
 use crate::work::Work;
@@ -82,8 +83,18 @@ pub(crate) fn create_statement(work: &Work, object: &Object) -> Result<String> {
                 with(vec![("type", kind), ("max_lag", Some(period(stream.max_lag)))])
             )
         }
+        Details::Source(link) => create_link(work, object, ("SOURCE", "INTO"), &link),
+        Details::Sink(link) => create_link(work, object, ("SINK", "FROM"), &link),
         _ => return Err(Error::invalid(format!("{name} is not a table, view or stream"))),
     })
+}
+
+fn create_link(work: &Work, object: &Object, (kind, word): (&str, &str), link: &LinkDetails) -> String {
+    let table = link.table.and_then(|id| Some(work.txn.state().get(id)?.name())).or(link.creates.as_ref());
+    let table = table.map(|table| format!(" {word} {}", quoted(table))).unwrap_or_default();
+    let mut options: Vec<_> = link.options.iter().map(|(name, value)| (name.as_str(), Some(value.clone()))).collect();
+    options.sort_by_key(|(name, _)| *name != "connector");
+    format!("CREATE {kind} {}{table} {}", quote_name(&object.name().name), with(options))
 }
 
 fn create_table(name: &str, def: &TableDef, details: &TableDetails) -> Result<String> {

@@ -15,18 +15,21 @@ pub(crate) use self::information::columns_of;
 pub(crate) use self::report::Report;
 use crate::catalog::{self, INFORMATION_SCHEMA, SYSTEM};
 use crate::error::suggestion;
+use crate::links;
 use crate::sql::{Name, ObjectKind, Show, time_zone};
 use crate::work::Work;
 use crate::{Error, Result, Rows};
 
 type Source = fn(&Work, &str) -> Result<arrow::array::RecordBatch>;
 
-const TABLES: [(&str, &str, Source); 16] = [
+const TABLES: [(&str, &str, Source); 18] = [
     (SYSTEM, "commits", tables::commits),
     (SYSTEM, "tables", tables::tables),
     (SYSTEM, "files", tables::files),
     (SYSTEM, "streams", tables::streams),
     (SYSTEM, "pipelines", tables::pipelines),
+    (SYSTEM, "sources", links::sources),
+    (SYSTEM, "sinks", links::sinks),
     (SYSTEM, "refreshes", tables::refreshes),
     (SYSTEM, "quarantine", tables::quarantine),
     (SYSTEM, "tags", tables::tags),
@@ -64,8 +67,10 @@ pub(crate) fn show(work: &Work, show: &Show) -> Result<Rows> {
         }
         Show::Users => crate::users::report(work, zone).map(Rows::of),
         Show::Columns(name) => information::describe(work, name),
-        Show::Create { name, .. } => {
-            let object = catalog::find(work.txn.state(), name)?;
+        Show::Objects { kind, .. } if kind.is_link() => links::report(work, *kind, zone).map(Rows::of),
+        Show::Create { kind, name } => {
+            let state = work.txn.state();
+            let object = if kind.is_link() { links::find(state, *kind, name)? } else { catalog::find(state, name)? };
             Report::new(&[definitions::create_statement(work, object)?])
                 .text("definition", |sql| Some(sql.clone()))
                 .rows()

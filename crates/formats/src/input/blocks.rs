@@ -32,8 +32,18 @@ impl Block {
         Self { parts: vec![Part { span: 0..bytes.len(), line }], bytes, framed: false }
     }
 
-    pub(crate) fn is_full(&self) -> bool {
-        self.bytes.len() >= BLOCK_BYTES
+    /// Blocks of records that are known to be whole, each with its line.
+    pub(crate) fn of_records<'a>(records: impl Iterator<Item = (u64, &'a [u8])>) -> Vec<Self> {
+        let mut blocks: Vec<Self> = Vec::new();
+        for (line, record) in records {
+            let open = blocks.pop_if(|block| block.bytes.len() < BLOCK_BYTES);
+            let mut block = open.unwrap_or(Self { framed: true, ..Self::default() });
+            block.parts.push(Part { span: block.bytes.len()..block.bytes.len() + record.len(), line });
+            block.bytes.extend(record);
+            block.bytes.push(b'\n');
+            blocks.push(block);
+        }
+        blocks
     }
 }
 

@@ -13,15 +13,23 @@ const MAX_FOLDER_DEPTH: usize = 32;
 
 /// The files that a path, a folder or a glob names, in natural order: `part-2` comes before `part-10`.
 pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
+    if !pattern.contains(['*', '?', '[']) {
+        fs::metadata(pattern).map_err(|cause| Error::io(pattern, cause))?;
+    }
+    Some(matching(pattern)?)
+        .filter(|files| !files.is_empty())
+        .ok_or_else(|| Error::Data(format!("no files found at '{pattern}'")))
+}
+
+/// The same, where there need be none.
+pub fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     match fs::metadata(pattern) {
         Ok(_) => collect(Path::new(pattern), 0, &mut files)?,
-        Err(cause) if !pattern.contains(['*', '?', '[']) => return Err(Error::io(pattern, cause)),
+
         Err(_) => collect_matches(pattern, &mut files)?,
     }
-    if files.is_empty() {
-        return Err(Error::Data(format!("no files found at '{pattern}'")));
-    }
+
     files.sort_by_cached_key(|path| (natural_key(path), path.clone()));
     files.dedup();
     Ok(files)

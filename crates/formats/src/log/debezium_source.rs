@@ -60,6 +60,7 @@ impl<'a> Origin<'a> {
             _ if self.file.has_value() && self.offset.has_value() => "mysql",
             "postgresql" => "postgresql",
             "sqlserver" => "sqlserver",
+            "evenkeel" => "evenkeel",
             "" if self.commit_lsn.has_value() => "sqlserver",
             "" if self.sequence.has_value() || self.lsn.has_value() => "postgresql",
             _ => "",
@@ -84,6 +85,7 @@ impl<'a> Origin<'a> {
         match family {
             "postgresql" if in_snapshot => position::write(out, SNAPSHOT, &self.postgresql()?),
             "postgresql" => self.write_postgresql_stream(time, out)?,
+            "evenkeel" => position::write(out, STREAM, &[number("lsn", self.lsn)?, number("row", self.row)?]),
             "mysql" if !self.file.raw.is_empty() => {
                 let file = position::log_file_number(self.file.raw).ok_or_else(|| invalid("file", self.file))?;
                 position::write(out, phase, &[file, number("pos", self.offset)?, number("row", self.row)?]);

@@ -18,7 +18,9 @@ use std::rc::Rc;
 
 pub(crate) use debezium::Placeholders;
 pub(crate) use dms::TIME_COLUMN as DMS_TIME_COLUMN;
+pub use position::stream_position;
 pub(crate) use recognise::{recognise_columns, recognise_json};
+pub use sql_types::{mysql_type, postgresql_type};
 pub(crate) use stored::write_stored;
 
 use crate::changes::Op;

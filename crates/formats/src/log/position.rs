@@ -67,6 +67,13 @@ pub(super) fn sql_server_lsn(text: &str) -> Option<u128> {
     (parts.next().is_none() && slot <= 0xffff).then_some(file << 48 | block << 16 | slot)
 }
 
+/// The position of a change in a log that is read directly: its transaction's place, and its own within that.
+pub fn stream_position(transaction: u64, ordinal: u64) -> [u8; 17] {
+    let mut position = [STREAM; 17];
+    position[1..].copy_from_slice([transaction.to_be_bytes(), ordinal.to_be_bytes()].as_flattened());
+    position
+}
+
 /// Writes a phase and a tuple of numbers, or nothing if all are zero.
 pub(super) fn write(out: &mut Vec<u8>, phase: u8, numbers: &[u64]) {
     if numbers.iter().any(|&number| number != 0) {

@@ -22,6 +22,15 @@ fn numeric(arguments: &str) -> Declared {
     }
 }
 
+/// `None` for a numeric of unlimited size.
+pub fn postgresql_type(spelling: &str) -> Option<DataType> {
+    postgresql(spelling).data_type
+}
+
+pub fn mysql_type(spelling: &str) -> Option<DataType> {
+    mysql(spelling).data_type
+}
+
 pub(super) fn postgresql(spelling: &str) -> Declared {
     if let Some(item) = spelling.strip_suffix("[]").or_else(|| spelling.strip_prefix('_')) {
         return Declared::new(list_of(postgresql_scalar(item).data_type.unwrap_or(Utf8)), Wire::Plain);

@@ -50,6 +50,21 @@ pub(super) fn stream(
     once(name, unpack(name, bytes, progress)?, options, target, progress)
 }
 
+/// A message that is broken cannot run into the next, or be taken for the start of another format.
+pub(super) fn messages(name: &str, all: &[(u64, Vec<u8>)], options: &ReadOptions, target: &Target) -> Result<Batches> {
+    let mut blocks = Block::of_records(all.iter().map(|(line, record)| (*line, record.as_slice()))).into_iter();
+    let Some(first) = blocks.next() else { return Ok(Batches::Finished) };
+    let format = options.format.unwrap_or_else(|| recognise_json(records(&first), options, target));
+    let mut job = Job::new(name, format, options)?;
+    if format == Format::Csv {
+        let headless =
+            ReadOptions { header: Some(false), delimiter: options.delimiter.or(Some(b',')), ..options.clone() };
+        let sniffed = sniff(&super::parse::patched(&first.bytes), &headless, target);
+        job.csv = sniffed.map_err(|cause| Error::in_file(name, cause))?.map(|(header, _)| header);
+    }
+    Ok(Batches::Text(Box::new(TextReader::new(job, target, first, Box::new(blocks.map(Ok)), None)?)))
+}
+
 fn unpack_file(path: &Path, progress: &Progress) -> Result<Content> {
     let file = File::open(path).map_err(|cause| Error::io(path.display(), cause))?;
     unpack(&path.display().to_string(), Box::new(file), progress)

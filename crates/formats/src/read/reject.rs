@@ -13,7 +13,7 @@ use crate::changes::{Op, Reject, Source, Target};
 use crate::column::Style;
 use crate::csv::Header;
 use crate::error::{Error, Result};
-use crate::input::{Block, Part};
+use crate::input::Block;
 use crate::log::write_stored;
 use crate::options::{Format, ReadOptions};
 use crate::value::text::JsonObjects;
@@ -114,16 +114,8 @@ pub(super) fn open(run: Vec<Reject>, options: &ReadOptions, target: &Target) -> 
     let context: Value = serde_json::from_str(&first.context).map_err(|_| damaged())?;
     let job = restore(&first.file, &context, options)?.ok_or_else(damaged)?;
     let original = context["bytes"].as_str().map(hex::decode).transpose().map_err(|_| damaged())?;
-    let mut blocks = vec![Block { framed: true, ..Block::default() }];
-    for reject in &run {
-        let mut block = blocks.pop_if(|block| !block.is_full()).unwrap_or(Block { framed: true, ..Block::default() });
-        let start = block.bytes.len();
-        block.bytes.extend(original.as_deref().unwrap_or(reject.record.as_bytes()));
-        block.parts.push(Part { span: start..block.bytes.len(), line: reject.line });
-        block.bytes.push(b'\n');
-        blocks.push(block);
-    }
-    let mut blocks = blocks.into_iter();
+    let records = run.iter().map(|reject| (reject.line, original.as_deref().unwrap_or(reject.record.as_bytes())));
+    let mut blocks = Block::of_records(records).into_iter();
     let first = blocks.next().unwrap_or_default();
     Ok(Batches::Text(Box::new(TextReader::new(job, target, first, Box::new(blocks.map(Ok)), None)?)))
 }

@@ -34,7 +34,7 @@ macro_rules! files {
     };
 }
 
-const FILES: [(&str, &str, &str); 10] = files![
+const FILES: [(&str, &str, &str); 11] = files![
     "console.css" => "text/css",
     "icon.svg" => "image/svg+xml",
     "main.js" => "text/javascript",
@@ -45,6 +45,7 @@ const FILES: [(&str, &str, &str); 10] = files![
     "object.js" => "text/javascript",
     "chart.js" => "text/javascript",
     "logs.js" => "text/javascript",
+    "links.js" => "text/javascript",
 ];
 
 fn router(state: Arc<State>) -> Router {

@@ -6,6 +6,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::{Extension, Json, extract};
 use evenkeel_engine::service::Relation;
+use evenkeel_engine::service::{Link, Status};
 use evenkeel_engine::sql::type_name;
 use serde_json::{Value, json};
 
@@ -55,7 +56,25 @@ pub async fn objects(
                 "definition": it.definition,
             })
         };
-        Ok(Json(json!({ "version": version, "objects": all.iter().map(object).collect::<Value>() })))
+        let link = |(link, status): (Link, Status)| {
+            let is_own = |it: &&Relation| {
+                link.progress.tables.contains(&it.id)
+                    || link.table.as_ref().is_some_and(|table| table.to_string() == full_name(it))
+            };
+            json!({
+                "name": link.name,
+                "kind": link.kind.to_string(),
+                "connector": link.connector(),
+                "tables": all.iter().filter(is_own).map(full_name).collect::<Value>(),
+                "state": status.state.to_string(),
+                "lag_seconds": link.lag_seconds(&status),
+                "error": status.error,
+            })
+        };
+        let (objects, links) = (all.iter().map(object), metrics::links(&state)?.into_iter().map(link));
+        Ok(Json(
+            json!({ "version": version, "objects": objects.collect::<Value>(), "links": links.collect::<Value>() }),
+        ))
     })
     .await
 }

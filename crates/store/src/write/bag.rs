@@ -11,12 +11,14 @@ use crate::system::{self, *};
 use crate::{Error, Frame, KeySet, ObjectId, Result, Table, Task, Transaction};
 
 impl Transaction {
-    /// Removes one stored row for each row of `rows`. The table must be sorted by all its columns.
+    /// Removes one stored row for each row of `rows`. That scans the table, unless it is sorted by them.
     pub fn retract(&mut self, id: ObjectId, rows: Frame) -> Result<()> {
         let table = self.table(id)?;
-        let rows = sort_frame(rows.conform(&table.def.columns)?, &table.def.key)?;
-        let starts = group_starts(&rows.arrays(&table.def.key)?, rows.len())?;
-        let keys = KeySet::of_groups(table.def.columns_of(&table.def.key)?, &rows, &starts)?;
+        let ids: Vec<_> =
+            table.def.key.iter().copied().chain(table.def.value_columns().iter().map(|it| it.id)).collect();
+        let rows = sort_frame(rows.conform(&table.def.columns)?, &ids)?;
+        let starts = group_starts(&rows.arrays(&ids)?, rows.len())?;
+        let keys = KeySet::of_groups(table.def.columns_of(&ids)?, &rows, &starts)?;
         let mut owed: Vec<u32> = starts.windows(2).map(|group| group[1] - group[0]).collect();
         let mut addresses = Vec::with_capacity(rows.len());
         for hit in table.hits(&keys, &[Class::Rows])?.0.into_iter().rev() {

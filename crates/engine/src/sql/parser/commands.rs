@@ -203,29 +203,34 @@ impl Cursor<'_> {
     }
 
     fn show(&mut self) -> Result<Show> {
-        const LISTS: [(&str, ObjectKind); 7] = [
+        const LISTS: [(&str, ObjectKind); 9] = [
             ("TABLES", ObjectKind::Table),
             ("VIEWS", ObjectKind::View),
             ("MATERIALIZED VIEWS", ObjectKind::MaterializedView),
             ("STREAMS", ObjectKind::Stream),
             ("PIPELINES", ObjectKind::Pipeline),
+            ("SOURCES", ObjectKind::Source),
+            ("SINKS", ObjectKind::Sink),
             ("SCHEMAS", ObjectKind::Schema),
             ("TAGS", ObjectKind::Tag),
         ];
         if let Some((_, kind)) = LISTS.into_iter().find(|(words, _)| self.eat(words)) {
-            let in_schema = !matches!(kind, ObjectKind::Schema | ObjectKind::Tag) && self.eat_any(&["FROM", "IN"]);
+            let in_schema = !matches!(kind, ObjectKind::Schema | ObjectKind::Tag)
+                && !kind.is_link()
+                && self.eat_any(&["FROM", "IN"]);
             Ok(Show::Objects { kind, schema: in_schema.then(|| self.word()).transpose()? })
         } else if self.eat_any(&["COLUMNS FROM", "COLUMNS IN"]) {
             self.name().map(Show::Columns)
         } else if self.eat("USERS") {
             Ok(Show::Users)
         } else if self.eat("CREATE") {
-            Ok(Show::Create { kind: self.relation_kind()?, name: self.name()? })
+            let kind = self.relation_kind()?;
+            Ok(Show::Create { kind, name: self.name_of(kind)? })
         } else if self.time_zone_words().is_ok() {
             Ok(Show::TimeZone)
         } else {
             Err(self.expected(
-                "TABLES, VIEWS, MATERIALIZED VIEWS, STREAMS, PIPELINES, SCHEMAS, TAGS, USERS, COLUMNS FROM, CREATE or TIME ZONE",
+                "TABLES, VIEWS, MATERIALIZED VIEWS, STREAMS, PIPELINES, SOURCES, SINKS, SCHEMAS, TAGS, USERS, COLUMNS FROM, CREATE or TIME ZONE",
             ))
         }
     }

@@ -2,15 +2,18 @@
 
 use super::cursor::Cursor;
 use crate::error::Result;
+use crate::sql::CreateLink;
 use crate::sql::CreatePipeline;
 use crate::sql::{Alteration, CreateView, IfExists, Name, ObjectKind, Options, Statement};
 
-const KINDS: [(&str, ObjectKind); 7] = [
+const KINDS: [(&str, ObjectKind); 9] = [
     ("TABLE", ObjectKind::Table),
     ("VIEW", ObjectKind::View),
     ("MATERIALIZED VIEW", ObjectKind::MaterializedView),
     ("STREAM", ObjectKind::Stream),
     ("PIPELINE", ObjectKind::Pipeline),
+    ("SOURCE", ObjectKind::Source),
+    ("SINK", ObjectKind::Sink),
     ("SCHEMA", ObjectKind::Schema),
     ("TAG", ObjectKind::Tag),
 ];
@@ -30,7 +33,15 @@ impl Cursor<'_> {
     }
 
     pub fn relation_kind(&mut self) -> Result<ObjectKind> {
-        self.kind_among(&KINDS[..5])
+        self.kind_among(&KINDS[..7])
+    }
+
+    pub fn name_of(&mut self, kind: ObjectKind) -> Result<Name> {
+        match kind {
+            ObjectKind::Schema | ObjectKind::Source | ObjectKind::Sink => self.word().map(Name::bare),
+            ObjectKind::Tag => self.tag().map(Name::bare),
+            _ => self.name(),
+        }
     }
 
     pub fn create(&mut self) -> Result<Statement> {
@@ -50,6 +61,7 @@ impl Cursor<'_> {
             ObjectKind::MaterializedView => self.create_view(if_exists, true),
             ObjectKind::Stream => self.create_stream(if_exists),
             ObjectKind::Pipeline => self.create_pipeline(if_exists),
+            ObjectKind::Source | ObjectKind::Sink => self.create_link(kind, if_exists),
             ObjectKind::Schema if replace => Err(self.refuse("a schema cannot be replaced; use IF NOT EXISTS")),
             ObjectKind::Schema => {
                 Ok(Statement::CreateSchema { name: self.word()?, if_not_exists: if_exists == IfExists::Skip })
@@ -98,17 +110,23 @@ impl Cursor<'_> {
         Ok(Statement::CreateStream { name, source, options, if_exists })
     }
 
+    fn create_link(&mut self, kind: ObjectKind, if_exists: IfExists) -> Result<Statement> {
+        let (name, mut options) = (self.name_of(kind)?, Options::default());
+        let has_table = if kind == ObjectKind::Sink { self.expect("FROM").map(|()| true)? } else { self.eat("INTO") };
+        let table = has_table.then(|| self.table()).transpose()?;
+        if !self.with_options(&mut options)? {
+            return Err(self.expected("WITH (connector = ...)"));
+        }
+        Ok(Statement::CreateLink(Box::new(CreateLink { kind, name, if_exists, table, options })))
+    }
+
     pub fn drop(&mut self) -> Result<Statement> {
         if self.eat("USER") {
             return self.drop_user();
         }
 
         let (kind, if_exists) = (self.kind_among(&KINDS)?, self.eat("IF EXISTS"));
-        let names = self.list(|cursor| match kind {
-            ObjectKind::Schema => cursor.word().map(Name::bare),
-            ObjectKind::Tag => cursor.tag().map(Name::bare),
-            _ => cursor.name(),
-        })?;
+        let names = self.list(|cursor| cursor.name_of(kind))?;
         Ok(Statement::Drop { kind, names, if_exists, cascade: !self.eat("RESTRICT") && self.eat("CASCADE") })
     }
 
@@ -117,13 +135,17 @@ impl Cursor<'_> {
             return self.alter_user();
         }
 
-        let (kind, if_exists, name) = (self.relation_kind()?, self.eat("IF EXISTS"), self.name()?);
+        let (kind, if_exists) = (self.relation_kind()?, self.eat("IF EXISTS"));
+        let name = self.name_of(kind)?;
         Ok(Statement::Alter { kind, name, if_exists, changes: self.list(|cursor| cursor.alteration(kind))? })
     }
 
     fn alteration(&mut self, kind: ObjectKind) -> Result<Alteration> {
         if self.eat("RENAME TO") {
             return self.name().map(Alteration::Rename);
+        }
+        if kind.is_link() && self.eat("RESYNC") {
+            return Ok(Alteration::Resync);
         }
         if kind != ObjectKind::View && self.eat("SET") {
             self.eat("PROPERTIES");
@@ -134,6 +156,7 @@ impl Cursor<'_> {
         match kind {
             ObjectKind::Table => self.table_alteration(),
             ObjectKind::View => Err(self.expected("RENAME TO")),
+            ObjectKind::Source | ObjectKind::Sink => Err(self.expected("RESYNC, RENAME TO or SET (...)")),
             _ => Err(self.expected("RENAME TO or SET (...)")),
         }
     }

@@ -1,0 +1,142 @@
+"""A PostgreSQL source beside PostgreSQL's own subscriber: the first copy, catching up, and the delay under load."""
+
+import getpass
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median, quantiles
+
+import psycopg
+
+from engines import Bench, evenkeel
+
+TRANSACTIONS, BULK_ROWS, RATE, SECONDS = 100_000, 1_000_000, 1000, 30
+BIN = Path(max(glob.glob("/usr/lib/postgresql/*/bin/initdb") or [shutil.which("initdb") or "initdb"])).parent
+TOTAL = "SELECT sum(abalance) FROM pgbench_accounts"
+
+
+@contextmanager
+def _server() -> Iterator[str]:
+    """Yields its URL. It has the default settings, fsync too, apart from room for the tables and their log."""
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        shutil.chown(folder, user or getpass.getuser())
+
+        def own(name: str, *args: str) -> None:
+            subprocess.run([BIN / name, "-D", "data", *args], cwd=folder, user=user, check=True, capture_output=True)
+
+        own("initdb", "-U", "postgres", "-A", "trust")
+        settings = "listen_addresses=127.0.0.1 unix_socket_directories= wal_level=logical shared_buffers=1GB max_wal_size=8GB"
+        own("pg_ctl", "-l", "log", "-o", f"-p {port} " + " ".join(f"-c {it}" for it in settings.split()), "start")
+        try:
+            yield f"postgres://postgres@127.0.0.1:{port}/postgres"
+        finally:
+            own("pg_ctl", "-m", "immediate", "stop")
+
+
+def _pgbench(url: str, *args: str) -> None:
+    subprocess.run([BIN / "pgbench", *args, url], check=True, capture_output=True)
+
+
+def _value(db: psycopg.Connection, sql: str) -> str:
+    return str(db.execute(sql.encode()).fetchall()[0][0])
+
+
+def _wait(db: psycopg.Connection, condition: str) -> float:
+    """Returns the seconds that it took."""
+    start = time.perf_counter()
+    while _value(db, f"SELECT {condition}") != "True":
+        time.sleep(0.01)
+    return time.perf_counter() - start
+
+
+def _sync(home: Path) -> float:
+    start = time.perf_counter()
+    subprocess.run([os.environ["EVENKEEL"], "sync", home], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def postgres(bench: Bench) -> None:
+    home, scale = bench.scratch / "db", max(1, int(30 * bench.scale))
+    with (_server() as url, _server() as peer_url, psycopg.connect(url, autocommit=True) as source,
+          psycopg.connect(peer_url, autocommit=True) as peer):
+        _pgbench(url, "-i", "-s", str(scale))
+        _pgbench(peer_url, "-i", "-I", "dtp")
+        for db in (source, peer):
+            db.execute("ALTER TABLE pgbench_history REPLICA IDENTITY FULL; CREATE TABLE beats (n BIGINT PRIMARY KEY)")
+        source.execute("CREATE PUBLICATION peer FOR ALL TABLES")
+        evenkeel(home, [f"CREATE SOURCE s WITH (connector = 'postgres', url = '{url}', tables = 'public.*')"])
+        ours = _sync(home)
+        peer.execute(f"CREATE SUBSCRIPTION peer CONNECTION '{url}' PUBLICATION peer".encode())
+        theirs = _wait(peer, "bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel")
+        print(f"first copy    {scale * 100_000 / ours:9,.0f} rows a second: {ours:.2f} s, subscriber {theirs:.2f} s", flush=True)
+        _wait(peer, "bool_and(srsubstate = 'r') FROM pg_subscription_rel")
+        for name in ("pgbench", "bulk update"):
+            times = [_catch_up(name, url, home, source, peer) for _ in range(bench.runs)]
+            ours, theirs = (median(side) for side in zip(*times, strict=True))
+            print(f"{name:13} {ours:.2f} s, subscriber {theirs:.2f} s: {theirs / ours:.2f} times as fast", flush=True)
+        peer.execute("DROP SUBSCRIPTION peer")
+        _delay(url, home, source)
+
+
+def _catch_up(name: str, url: str, home: Path, source: psycopg.Connection, peer: psycopg.Connection) -> tuple[float, float]:
+    """The subscriber is timed from when it has connected until the last change is visible, which is before its fsync."""
+    slot = "active FROM pg_replication_slots WHERE slot_name = 'peer'"
+    peer.execute("ALTER SUBSCRIPTION peer DISABLE")
+    _wait(source, f"NOT {slot}")
+    if name == "pgbench":
+        _pgbench(url + "?options=-csynchronous_commit%3Doff", "-n", "-c4", "-M", "prepared", "-t", str(TRANSACTIONS // 4))
+    else:
+        source.execute(f"UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid <= {BULK_ROWS}".encode())
+    last = _value(source, "INSERT INTO beats SELECT count(*) + 1 FROM beats RETURNING n")
+    ours = _sync(home)
+    peer.execute("ALTER SUBSCRIPTION peer ENABLE")
+    _wait(source, slot)
+    theirs = _wait(peer, f"max(n) = {last} FROM beats")
+    if len({_value(source, TOTAL), _value(peer, TOTAL), evenkeel(home, [TOTAL]).rows[-1][0]}) > 1:
+        raise SystemExit("the copies differ")
+    return ours, theirs
+
+
+def _delay(url: str, home: Path, source: psycopg.Connection) -> None:
+    """From just before a commit at the source until a query of a view shows it."""
+    evenkeel(home, ["CREATE MATERIALIZED VIEW branches AS SELECT bid, sum(abalance) FROM pgbench_accounts GROUP BY bid",
+                    "CREATE MATERIALIZED VIEW latest AS SELECT max(n) AS n FROM beats"])
+    first = seen = int(_value(source, "SELECT max(n) FROM beats"))
+    sent: list[float] = []
+    delays: list[float] = []
+
+    def beat() -> None:
+        for n in range(SECONDS * 50):
+            sent.append(time.perf_counter())
+            source.execute("INSERT INTO beats VALUES (%s)", [first + 1 + n])
+            time.sleep(0.02)
+
+    with (subprocess.Popen([os.environ["EVENKEEL"], "serve", home, "--pg", "0"], stderr=subprocess.PIPE, text=True) as server,
+          subprocess.Popen([BIN / "pgbench", "-n", "-c4", f"-R{RATE}", "-T600", url], stdout=subprocess.DEVNULL) as load):
+        try:
+            assert server.stderr
+            with psycopg.connect(server.stderr.readline().split()[-1], user="bench", autocommit=True) as own:
+                time.sleep(2)
+                threading.Thread(target=beat, daemon=True).start()
+                while len(delays) < SECONDS * 50:
+                    latest = int(_value(own, "SELECT n FROM latest"))
+                    delays += [time.perf_counter() - sent[n - first] for n in range(seen, latest)]
+                    seen = latest
+                    time.sleep(0.01)
+        finally:
+            load.kill()
+            server.kill()
+    print(f"commit to view at {RATE} transactions a second: median {median(delays) * 1000:.0f} ms, "
+          f"p99 {quantiles(delays, n=100)[-1] * 1000:.0f} ms")

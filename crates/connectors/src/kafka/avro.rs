@@ -1,0 +1,232 @@
+//! Avro in Confluent's framing, turned into the JSON that loads read. Its schemas come from a registry.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::types::Value;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::DateTime;
+use percent_encoding::percent_decode_str;
+use serde_json::Value as Json;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::client::TIMEOUT;
+use crate::fault::{Fault, Result, stuck};
+
+pub struct Registry {
+    url: String,
+    login: Option<String>,
+    agent: ureq::Agent,
+    /// `None` for an id that the registry does not have.
+    schemas: HashMap<u32, Option<Known>>,
+}
+
+/// The parser drops Kafka Connect's attributes, which say what a number means, so the JSON is kept beside it.
+struct Known {
+    parsed: Schema,
+    json: Json,
+    named: HashMap<String, Json>,
+    /// Debezium's bytes are read as base64, and those of plain rows as hexadecimal.
+    is_envelope: bool,
+}
+
+impl Registry {
+    pub fn new(text: &str) -> Result<Self> {
+        let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let Some(mut url) = url else {
+            return stuck("option schema_registry must look like https://user:password@host:8081");
+        };
+        let login = url.password().map(|password| format!("{}:{password}", url.username()));
+        let login = login
+            .map(|login| format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>())));
+        let _ = (url.set_username(""), url.set_password(None));
+        let roots = if url.scheme() == "https" { rustls_native_certs::load_native_certs().certs } else { Vec::new() };
+        let roots = RootCerts::from(roots.iter().map(|root| ureq::tls::Certificate::from_der(root).to_owned()));
+        let tls = TlsConfig::builder()
+            .root_certs(roots)
+            .unversioned_rustls_crypto_provider(crate::settings::crypto())
+            .build();
+        let agent =
+            ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0).tls_config(tls).build().into();
+        Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), login, agent, schemas: HashMap::new() })
+    }
+
+    fn fetch(&self, id: u32) -> Result<Option<Known>> {
+        let request = self.agent.get(format!("{}/schemas/ids/{id}", self.url));
+        let request = self.login.iter().fold(request, |request, login| request.header("Authorization", login));
+        let body = match request.call().and_then(|mut response| response.body_mut().read_to_string()) {
+            Ok(body) => body,
+            Err(ureq::Error::StatusCode(404)) => return Ok(None),
+            Err(ureq::Error::StatusCode(401 | 403)) => return stuck("the schema registry refuses our login"),
+            Err(cause) => return Err(Fault::Passing(format!("cannot reach the schema registry: {cause}"))),
+        };
+        let answer: Json = serde_json::from_str(&body)?;
+        if answer["schemaType"].as_str().is_some_and(|kind| kind != "AVRO") || answer["references"].get(0).is_some() {
+            return stuck(format!("schema {id} is not Avro, or refers to other schemas, and cannot be read"));
+        }
+        let json: Json = serde_json::from_str(answer["schema"].as_str().unwrap_or_default())?;
+        let parsed = Schema::parse(json.clone())
+            .map_err(|cause| Fault::Stuck(format!("schema {id} cannot be read: {cause}")))?;
+        let has = |name: &str| {
+            json["fields"].as_array().is_some_and(|fields| fields.iter().any(|field| field["name"] == name))
+        };
+        let (is_envelope, mut named) = (has("op") && has("source") || has("__op") || has("__deleted"), HashMap::new());
+        collect_names(&json, &mut named);
+        Ok(Some(Known { parsed, json, named, is_envelope }))
+    }
+
+    /// The inner error says why the message is bad.
+    pub fn decode(&mut self, message: &[u8]) -> Result<Result<Vec<u8>, String>> {
+        let Some((&[0, a, b, c, d], mut datum)) = message.split_first_chunk() else {
+            return Ok(Err("the message does not start with the id of an Avro schema".into()));
+        };
+        let id = u32::from_be_bytes([a, b, c, d]);
+        if !self.schemas.contains_key(&id) {
+            self.schemas.insert(id, self.fetch(id)?);
+        }
+        let Some(Some(known)) = self.schemas.get(&id) else {
+            return Ok(Err(format!("the registry has no schema {id}")));
+        };
+        let (value, mut json) = (
+            GenericDatumReader::builder(&known.parsed).build().and_then(|it| it.read_value(&mut datum)),
+            String::new(),
+        );
+        Ok(match value.map(|value| known.write(&value, &known.json, &mut json)) {
+            Ok(Some(())) if datum.is_empty() => Ok(json.into_bytes()),
+            Ok(_) => Err(format!("the message does not fit schema {id}")),
+            Err(cause) => Err(format!("the message does not fit schema {id}: {cause}")),
+        })
+    }
+}
+
+/// Records, enums and fixed types, by the last part of their names.
+fn collect_names(schema: &Json, named: &mut HashMap<String, Json>) {
+    if let (Some(name), Some("record" | "enum" | "fixed")) = (schema["name"].as_str(), schema["type"].as_str()) {
+        named.insert(short(name).to_owned(), schema.clone());
+    }
+    let parts = ["type", "fields", "items", "values"].into_iter().filter_map(|part| schema.get(part));
+    schema.as_array().into_iter().flatten().chain(parts).for_each(|part| collect_names(part, named));
+}
+
+fn short(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}
+
+/// A big-endian, two's complement number, times ten to the minus `scale`.
+fn decimal(bytes: &[u8], scale: i64) -> Option<String> {
+    let mut wide = [if *bytes.first()? >= 0x80 { 0xFF } else { 0 }; 32];
+    wide.get_mut(32_usize.checked_sub(bytes.len())?..)?.copy_from_slice(bytes);
+    let (unscaled, scale) =
+        (arrow::datatypes::i256::from_be_bytes(wide).to_string(), usize::try_from(scale).ok().filter(|&it| it <= 76)?);
+    let digits = format!("{:0>1$}", unscaled.trim_start_matches('-'), scale + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    Some(format!(
+        "{}{whole}{}{fraction}",
+        if unscaled.starts_with('-') { "-" } else { "" },
+        if scale > 0 { "." } else { "" }
+    ))
+}
+
+impl Known {
+    fn write(&self, value: &Value, schema: &Json, out: &mut String) -> Option<()> {
+        const DATE: &str = "%F";
+        const TIME: &str = "%T%.f";
+        const LOCAL: &str = "%F %T%.f";
+        const INSTANT: &str = "%FT%T%.fZ";
+        const DAY_MICROS: i64 = 86_400_000_000;
+        let schema = schema.as_str().and_then(|name| self.named.get(short(name))).unwrap_or(schema);
+        let meaning = schema["connect.name"].as_str().and_then(|name| name.strip_prefix("io.debezium.")).map(short);
+        let time = |micros: Option<i64>, form: &str| {
+            Some(Json::from(DateTime::from_timestamp_micros(micros?)?.format(form).to_string()))
+        };
+        let scalar = match (value, meaning) {
+            (Value::Union(branch, value), _) => return self.write(value, &schema[*branch as usize], out),
+            (Value::Record(fields), Some("VariableScaleDecimal")) => {
+                let [(_, Value::Int(scale)), (_, Value::Bytes(bytes))] = &fields[..] else { return None };
+                return out.write_str(&decimal(bytes, (*scale).into())?).ok();
+            }
+            (Value::Record(fields), _) => {
+                return self.members(
+                    fields.iter().enumerate().map(|(at, (name, it))| (Some(name), it, &schema["fields"][at]["type"])),
+                    "{}",
+                    out,
+                );
+            }
+            (Value::Map(entries), _) => {
+                let sorted: std::collections::BTreeMap<_, _> = entries.iter().collect();
+                return self.members(
+                    sorted.into_iter().map(|(name, it)| (Some(name), it, &schema["values"])),
+                    "{}",
+                    out,
+                );
+            }
+            (Value::Array(items), _) => {
+                return self.members(items.iter().map(|it| (None, it, &schema["items"])), "[]", out);
+            }
+            (Value::Decimal(number), _) => {
+                return out
+                    .write_str(&decimal(&Vec::try_from(number).ok()?, schema["scale"].as_i64().unwrap_or(0))?)
+                    .ok();
+            }
+            (Value::BigDecimal(number), _) => return write!(out, "{number}").ok(),
+            (Value::Date(days), _) | (Value::Int(days), Some("Date")) => {
+                time(i64::from(*days).checked_mul(DAY_MICROS), DATE).unwrap_or((*days).into())
+            }
+            (Value::TimeMillis(millis), _) | (Value::Int(millis), Some("Time")) => {
+                time(Some(i64::from(*millis) * 1000), TIME)?
+            }
+            (Value::TimeMicros(DAY_MICROS), _) | (Value::Long(DAY_MICROS), Some("MicroTime")) => "24:00:00".into(),
+            (Value::TimeMicros(micros), _) | (Value::Long(micros), Some("MicroTime"))
+                if (0..DAY_MICROS).contains(micros) =>
+            {
+                time(Some(*micros), TIME)?
+            }
+            (Value::TimestampMillis(millis), _) => time(millis.checked_mul(1000), INSTANT)?,
+            (Value::TimestampMicros(micros), _) => time(Some(*micros), INSTANT)?,
+            (Value::TimestampNanos(nanos), _) => time(Some(nanos.div_euclid(1000)), INSTANT)?,
+            (Value::LocalTimestampMillis(millis), _) | (Value::Long(millis), Some("Timestamp")) => {
+                time(millis.checked_mul(1000), LOCAL).unwrap_or((*millis).into())
+            }
+            (Value::LocalTimestampMicros(micros), _) | (Value::Long(micros), Some("MicroTimestamp")) => {
+                time(Some(*micros), LOCAL).unwrap_or((*micros).into())
+            }
+            (Value::LocalTimestampNanos(nanos), _) | (Value::Long(nanos), Some("NanoTimestamp")) => {
+                time(Some(nanos.div_euclid(1000)), LOCAL)?
+            }
+            (Value::Bytes(bytes) | Value::Fixed(_, bytes), _) if self.is_envelope => {
+                BASE64_STANDARD.encode(bytes).into()
+            }
+            (Value::Bytes(bytes) | Value::Fixed(_, bytes), _) => format!("\\x{}", hex::encode(bytes)).into(),
+            (Value::Float(number), _) => {
+                return write!(out, "{}", format!("{number:?}").replace("inf", "Infinity")).ok();
+            }
+            (Value::Double(number), _) => {
+                return write!(out, "{}", format!("{number:?}").replace("inf", "Infinity")).ok();
+            }
+            (Value::Duration(length), _) => {
+                let (months, days, millis) =
+                    (u32::from(length.months()), u32::from(length.days()), u32::from(length.millis()));
+                format!("P{months}M{days}DT{}.{:03}S", millis / 1000, millis % 1000).into()
+            }
+            _ => Json::try_from(value.clone()).ok()?,
+        };
+        write!(out, "{scalar}").ok()
+    }
+
+    fn members<'a>(
+        &self,
+        members: impl Iterator<Item = (Option<&'a String>, &'a Value, &'a Json)>,
+        brackets: &str,
+        out: &mut String,
+    ) -> Option<()> {
+        out.push_str(&brackets[..1]);
+        for (at, (name, value, schema)) in members.enumerate() {
+            out.push_str(if at == 0 { "" } else { "," });
+            name.map_or(Ok(()), |name| write!(out, "{}:", Json::from(name.as_str()))).ok()?;
+            self.write(value, schema, out)?;
+        }
+        out.write_str(&brackets[1..]).ok()
+    }
+}

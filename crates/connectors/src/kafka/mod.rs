@@ -1,0 +1,27 @@
+//! Kafka: a source of topics, and a sink of Debezium's envelopes.
+
+mod avro;
+mod client;
+mod records;
+mod sink;
+mod source;
+mod topic;
+mod transactions;
+
+use crate::registry::Connector;
+
+pub const SOURCE: Connector = Connector {
+    required: &["brokers", "topic"],
+    optional: &[&["start", "group_id", "schema_registry", "transaction_topic"], &client::SECURITY],
+    loads: true,
+    check: |link| source::Settings::of(link).map(drop),
+    run: source::run,
+};
+
+pub const SINK: Connector = Connector {
+    required: &["brokers", "topic"],
+    optional: &[&client::SECURITY],
+    loads: false,
+    check: |link| client::config(&link.options()?).map(drop),
+    run: sink::run,
+};

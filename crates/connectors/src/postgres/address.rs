@@ -1,0 +1,110 @@
+//! The option `url`, in either of libpq's forms. No message quotes it, since it may hold a password.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::percent_decode_str;
+
+use crate::fault::{Fault, Result, stuck};
+
+const KEYS: [&str; 12] = [
+    "host",
+    "port",
+    "user",
+    "password",
+    "dbname",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "connect_timeout",
+    "application_name",
+    "channel_binding",
+];
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum SslMode {
+    Disable,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+#[derive(Clone)]
+pub struct Address {
+    values: BTreeMap<String, String>,
+    pub port: u16,
+    pub ssl_mode: SslMode,
+}
+
+fn from_url(rest: &str) -> Option<Vec<(String, String)>> {
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let (server, database) = rest.split_once('/').unwrap_or((rest, ""));
+    let (host, port) = server.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((server, ""));
+    let parts = [
+        ("user", user),
+        ("password", password),
+        ("host", host.trim_matches(['[', ']'])),
+        ("port", port),
+        ("dbname", database),
+    ];
+    let parameters = query.split('&').filter(|it| !it.is_empty()).map(|parameter| parameter.split_once('='));
+    let decode =
+        |(key, value): (&str, &str)| Some((key.to_owned(), percent_decode_str(value).decode_utf8().ok()?.into_owned()));
+    parts.into_iter().map(Some).chain(parameters).map(|pair| decode(pair?)).collect()
+}
+
+fn from_keywords(mut text: &str) -> Option<Vec<(String, String)>> {
+    let mut pairs = Vec::new();
+    while !text.trim().is_empty() {
+        let (key, rest) = text.split_once('=')?;
+        let quoted = rest.trim_start().strip_prefix('\'');
+        let (mut chars, mut value) = (quoted.unwrap_or(rest.trim_start()).chars(), String::new());
+        while let Some(c) = chars.next().filter(|&c| if quoted.is_some() { c != '\'' } else { !c.is_whitespace() }) {
+            value.push(if c == '\\' { chars.next()? } else { c });
+        }
+        pairs.push((key.trim().to_owned(), value));
+        text = chars.as_str();
+    }
+    Some(pairs)
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self> {
+        let malformed = || Fault::Stuck("option url must look like postgres://user:password@host:5432/database".into());
+        let url = text.strip_prefix("postgres://").or_else(|| text.strip_prefix("postgresql://"));
+        let pairs = url.map_or_else(|| from_keywords(text), from_url).ok_or_else(malformed)?;
+        if pairs.iter().any(|(key, _)| !KEYS.contains(&key.as_str())) {
+            return stuck(format!("option url has an unknown parameter; it takes {}", KEYS.join(", ")));
+        }
+        let values = pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        let mut address = Self { values, port: 5432, ssl_mode: SslMode::Prefer };
+        address.port = address.get("port").map_or(Ok(5432), str::parse).map_err(|_| malformed())?;
+        address.ssl_mode = match address.get("sslmode") {
+            _ if address.get("channel_binding") == Some("require") => {
+                return stuck("channel_binding=require is not supported: use sslmode=verify-full instead");
+            }
+            Some("disable") => SslMode::Disable,
+            None | Some("allow" | "prefer") => SslMode::Prefer,
+            Some("require") if address.get("sslrootcert").is_none() => SslMode::Require,
+            Some("require" | "verify-ca") => SslMode::VerifyCa,
+            Some("verify-full") => SslMode::VerifyFull,
+            _ => return stuck("sslmode must be disable, prefer, require, verify-ca or verify-full"),
+        };
+        Ok(address)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.values.get(key).map(String::as_str)
+    }
+
+    pub fn host(&self) -> &str {
+        self.get("host").unwrap_or("localhost")
+    }
+
+    pub fn user(&self) -> String {
+        self.get("user").map(str::to_owned).or_else(|| std::env::var("USER").ok()).unwrap_or("postgres".into())
+    }
+}

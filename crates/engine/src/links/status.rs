@@ -1,0 +1,91 @@
+//! How a link is doing. It changes many times a second and decides nothing, so it is a plain file and not a commit.
+
+use evenkeel_store::Locks;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Link;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// No process runs it.
+    #[default]
+    Stopped,
+    Copying,
+    Running,
+    /// It has lost its connection.
+    Retrying,
+    /// It needs a person.
+    Paused,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub state: State,
+    /// Whether it has ever started a copy, and so may hold something upstream.
+    pub has_begun: bool,
+    /// By this machine's clock, the latest moment whose changes are all known to have been passed on.
+    pub caught_up_at: Option<i64>,
+    /// In the source's time.
+    pub complete_through: Option<i64>,
+    pub retained_wal_bytes: Option<i64>,
+    /// Why it is retrying or paused.
+    pub error: Option<String>,
+    /// What it leaves out, or waits for, while it goes on.
+    pub warning: Option<String>,
+    /// It stays after the link has recovered.
+    pub last_error: Option<(i64, String)>,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Link {
+    fn status_path(&self) -> PathBuf {
+        self.db.store.path().join("status").join(format!("{}.json", self.id))
+    }
+
+    pub fn status(&self) -> Status {
+        let stored = std::fs::read(self.status_path()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let mut status: Status = stored.unwrap_or_default();
+        status.complete_through = status.complete_through.max(self.progress.complete_through);
+        if !matches!(status.state, State::Paused | State::Stopped) && !matches!(self.try_lock(), Ok(None)) {
+            status.state = State::Stopped;
+        }
+        status
+    }
+
+    /// For the holder of the lock. A failure is no reason to stop the link.
+    pub fn publish(&self, status: &Status) {
+        let (path, draft) = (self.status_path(), self.status_path().with_extension("new"));
+        let _ = (path.parent().map_or(Ok(()), std::fs::create_dir_all))
+            .and_then(|()| std::fs::write(&draft, serde_json::to_vec(status)?))
+            .and_then(|()| std::fs::rename(&draft, &path));
+    }
+
+    pub(super) fn forget_status(&self) {
+        let _ = std::fs::remove_file(self.status_path());
+    }
+
+    /// Tells whoever runs the link that someone waits for it to catch up, for as long as the result lives.
+    pub fn wait(&self) -> crate::Result<Option<Locks>> {
+        Ok(self.db.store.try_lock(&format!("{}-awaited", self.id))?)
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        matches!(self.wait(), Ok(None))
+    }
+
+    /// How old the oldest change can be that it has not passed on.
+    pub fn lag_seconds(&self, status: &Status) -> Option<f64> {
+        let since = status.caught_up_at.max(status.complete_through)?;
+        Some((self.db.store.now() - since).max(0) as f64 / 1e6)
+    }
+}
