@@ -42,6 +42,19 @@ def test_the_graph_shows_lag_and_errors_as_they_come(server, page):
     expect(page.locator("rect.failed")).to_have_count(1)
 
 
+def test_sources_and_sinks_are_in_the_graph(server, page):
+    server.cli("""CREATE SOURCE orders INTO orders WITH (connector = 'files', path = 'inbox/*');
+        CREATE SINK archive FROM orders WITH (connector = 'files', path = 'out')""")
+    page.goto(server.url)
+    expect(page.get_by_role("alert")).to_contain_text("source orders: the folder")
+    expect(page.locator(".graph path")).to_have_count(5)
+    (server.folder / "inbox").mkdir()
+    expect(page.locator("h1")).to_have_text("Everything is fresh", timeout=30_000)
+    page.locator(".node", has_text="files source").click()
+    expect(page.locator("main")).to_contain_text("State: running")
+    expect(page.locator("pre")).to_contain_text("CREATE SOURCE orders INTO orders")
+
+
 def test_history_and_refresh_cost(server, page):
     for cents in (100, 250):
         server.cli(f"INSERT INTO orders VALUES (1, 'c', 'paid', {cents}, '', '2026-01-01 00:00:00Z')")

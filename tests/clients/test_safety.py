@@ -30,6 +30,7 @@ def test_roles_are_the_same_over_both_protocols(server):
         "SELECT * FROM t": "ann will rita", "INSERT INTO t VALUES (1)": "ann will", "CREATE OR REPLACE VIEW v AS FROM t": "ann will",
         "VACUUM": "ann will", "COPY t FROM 'in.csv'": "ann", "COPY t TO 'out.csv'": "ann", "ALTER USER rita ROLE reader": "ann",
         "ALTER USER will PASSWORD 'secret-w'": "ann will", "CREATE USER IF NOT EXISTS x PASSWORD 'x'": "ann",
+        "CREATE OR REPLACE SOURCE s INTO t WITH (connector = 'files', path = 'none/*')": "ann", "DROP SINK IF EXISTS s": "ann",
     }
     for user, password in LOGINS.items():
         with login(server, user) as db:

@@ -82,6 +82,22 @@ def test_columns_and_tables_follow_their_source(stopped, pg):
     check(stopped)
 
 
+def test_a_new_key_or_a_table_in_the_way_pauses_the_source(stopped, pg):
+    pg("CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL, g int GENERATED ALWAYS AS (n + 1) STORED); INSERT INTO t VALUES (1, 1)")
+    stopped.cli(f"""CREATE TABLE t AS SELECT 7 AS id;
+        CREATE SOURCE shop WITH (connector = 'postgres', url = '{pg.url}', tables = 't')""")
+    assert "has rows that no source gave it" in stopped.fails("sync")
+    stopped.cli("DROP TABLE t; CREATE TABLE t (id BIGINT PRIMARY KEY, n DOUBLE)")
+    check(stopped)
+    pg("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, n); INSERT INTO t VALUES (1, 2)")
+    assert "drop t, and it is copied anew" in stopped.fails("sync")
+    stopped.cli("DROP TABLE t")
+    check(stopped)
+    assert stopped.rows("FROM t ORDER BY n") == ["1,1", "1,2"]
+    pg("DROP TABLE t")
+    assert "there is no table t" in stopped.fails("sync")
+
+
 def test_partitions_come_and_go(stopped, pg):
     pg("""CREATE SCHEMA s; CREATE TABLE s.p (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
         CREATE TABLE s.a PARTITION OF s.p FOR VALUES FROM (0) TO (10); CREATE TABLE s.b PARTITION OF s.p FOR VALUES FROM (10) TO (20);

@@ -34,7 +34,8 @@ class Postgres:
     """Its owner logs in without a password, and everyone else by SCRAM."""
 
     def __init__(self, wal_level="logical"):
-        self.bin = Path(max(glob.glob("/usr/lib/postgresql/*/bin/initdb") or [shutil.which("initdb")])).parent
+        debian = glob.glob("/usr/lib/postgresql/*/bin/initdb")
+        self.bin = Path(os.environ.get("INITDB") or max(debian or [shutil.which("initdb")])).parent
         self.folder, self.port = Path(tempfile.mkdtemp()), free_port()
         # It refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None

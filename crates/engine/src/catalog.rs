@@ -69,6 +69,8 @@ pub struct TableDetails {
     pub written_by: Option<ObjectId>,
     /// The columns to which that pipeline gives a watermark.
     pub given_watermarks: Vec<ColumnId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub publish: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +114,8 @@ pub struct ViewDetails {
     pub refresh: Refresh,
     pub require_incremental: bool,
     pub serve_stale: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub publish: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pipeline: Option<PipelineDetails>,
 }

@@ -83,6 +83,7 @@ pub(crate) struct Shared {
     pub max_cell_rows: i64,
     pub connectors: Option<Arc<dyn Connectors>>,
     pub plans: views::PlanCache,
+    pub publisher: crate::delta::Publisher,
     pub upkeep: upkeep::Pace,
     pub groups: crate::connection::Groups,
     pub handle: tokio::runtime::Handle,
@@ -116,6 +117,7 @@ impl Database {
             max_cell_rows,
             connectors,
             plans: Default::default(),
+            publisher: Default::default(),
             upkeep: Default::default(),
             groups: Default::default(),
             handle: runtime.handle().clone(),
@@ -187,8 +189,11 @@ impl Shared {
 }
 
 impl Drop for Shared {
-    /// A runtime that is simply dropped panics if the caller is itself asynchronous.
     fn drop(&mut self) {
+        // After a failure here, the next commit to the table publishes it.
+        let _ = self.publisher.publish(&self.store, true);
+        // A runtime that is simply dropped panics if the caller is itself asynchronous.
+
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }

@@ -20,6 +20,7 @@ mod catalog;
 mod connection;
 mod database;
 mod ddl;
+mod delta;
 mod deploy;
 mod error;
 mod export;

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::Result;
 use crate::catalog;
 use crate::database::Shared;
+use crate::delta;
 use crate::links;
 use crate::sql::Name;
 use crate::work::{Work, transact};
@@ -54,11 +55,19 @@ pub(crate) fn after_commit(
         if needs_sweep {
             db.store.sweep(Effort::Routine)?;
         }
-        Ok(())
+        if edited.iter().any(|&id| snapshot.get(id).is_none_or(|object| object.defined == object.touched)) {
+            delta::withdraw(&db.store)?;
+        }
+        publish(db, edited.iter().filter_map(|&id| snapshot.get(id)), false)
     };
     if let Err(error) = run() {
         notices.push(format!("the commit succeeded, but the upkeep after it did not: {error}"));
     }
+}
+
+fn publish<'a>(db: &Shared, tables: impl IntoIterator<Item = &'a Arc<Object>>, is_forced: bool) -> Result<()> {
+    tables.into_iter().filter(|table| delta::is_published(table)).for_each(|table| db.publisher.note_change(table.id));
+    db.publisher.publish(&db.store, is_forced)
 }
 
 impl Pace {
@@ -94,7 +103,7 @@ fn tables(db: &Shared, name: Option<&Name>) -> Result<Vec<Arc<Object>>> {
 pub(crate) fn optimize(db: &Shared, name: Option<&Name>) -> Result<()> {
     tables(db, name)?.iter().try_for_each(|table| db.store.maintain(table.id, Effort::Optimize).map(drop))?;
     db.store.sweep(Effort::Routine)?;
-    Ok(())
+    publish(db, &tables(db, name)?, true)
 }
 
 pub(crate) fn vacuum(
@@ -109,7 +118,7 @@ pub(crate) fn vacuum(
     }
     tables.iter().try_for_each(|table| db.store.maintain(table.id, Effort::Vacuum).map(drop))?;
     db.store.sweep(Effort::Vacuum)?;
-    Ok(())
+    publish(db, &tables, true)
 }
 
 /// Expiry is a commit like any other, so streams and views see its deletes.

@@ -39,6 +39,10 @@ impl Column {
         Ok(())
     }
 
+    pub fn has_initial(&self) -> bool {
+        self.initial.is_some()
+    }
+
     /// The values of `rows` rows that predate this column.
     pub(crate) fn absent(&self, rows: usize) -> Result<ArrayRef> {
         let Some(initial) = &self.initial else { return Ok(new_null_array(&self.data_type, rows)) };

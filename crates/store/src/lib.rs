@@ -29,7 +29,7 @@ pub use frame::Frame;
 pub use lease::Locks;
 pub use object::{Definition, Hold, Name, Object, ObjectId, Progress, Snapshot, Source, TableDef, Truncate, Version};
 pub use position::sequence_positions;
-pub use read::{Change, ChangeKind, Clock, Endings, FrameIter, KeySet, Pruner, Table, Task};
+pub use read::{Change, ChangeKind, Clock, Endings, FrameIter, KeySet, Pruner, StoredRows, Table, Task};
 pub use segment::{SegmentInfo, ZoneStats};
 pub use sort::{Order, Sorted, Sorter};
 pub use store::{Config, Horizon, Store};

@@ -153,7 +153,12 @@ impl Store {
         Locks::objects(&self.context.folder, objects)
     }
 
-    /// A lock that one holder has at a time, in any process. `None` if it is taken.
+    /// Waits for the lock of this name, which one holder has at a time, in any process.
+    pub fn lock_named(&self, name: &str) -> Result<Locks> {
+        Locks::exclusive(&self.context.folder, name)
+    }
+
+    /// The same, or `None` if it is taken.
     pub fn try_lock(&self, name: &str) -> Result<Option<Locks>> {
         Locks::attempt(&self.context.folder, name)
     }

@@ -21,6 +21,8 @@ struct Described {
     is_readable: bool,
     is_owned: bool,
     hides_rows: bool,
+    /// From version 18 on, publishing such a table makes its own updates fail.
+    names_generated: bool,
     leaves: Vec<Leaf>,
 }
 
@@ -86,6 +88,10 @@ impl Described {
             let schema = escape_identifier(&shape.schema);
             format!(
                 "{name} cannot be read: run GRANT USAGE ON SCHEMA {schema} TO {user}; GRANT SELECT ON {name} TO {user}"
+            )
+        } else if self.names_generated {
+            format!(
+                "the replica identity of {name} has a generated column: give it a primary key and REPLICA IDENTITY DEFAULT"
             )
         } else if self.hides_rows {
             format!("row security hides rows of {name}: run ALTER ROLE {user} BYPASSRLS")

@@ -7,6 +7,8 @@ SELECT json_build_object(
     'is_readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),
     'is_owned', pg_has_role(c.relowner, 'USAGE'),
     'hides_rows', row_security_active(c.oid),
+    'names_generated', c.relreplident = 'f' AND current_setting('server_version_num')::int >= 180000
+        AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped),
     'membership', (
         SELECT CASE WHEN to_jsonb(r) ->> 'prqual' IS NULL AND to_jsonb(r) ->> 'prattrs' IS NULL
                     THEN p.xmin::text || '/' || coalesce(r.oid, 0) END

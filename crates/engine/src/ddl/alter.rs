@@ -21,7 +21,7 @@ pub(crate) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<
             Ok(work.txn.define(id, |definition| definition.name = name)?)
         }
         (Details::Table(mut details), _) => {
-            if !matches!(change, Alteration::SetOptions(options) if options.iter().all(|(name, _)| name == "retention"))
+            if !matches!(change, Alteration::SetOptions(options) if options.iter().all(|(name, _)| name == "retention" || name == "publish"))
             {
                 catalog::writable_details(work.txn.state(), &object)?;
             }

@@ -21,7 +21,8 @@ pub(crate) const NEW_COLUMN_CHOICES: [(&str, NewColumn); 4] = [
     ("fail", NewColumn::Fail),
 ];
 
-const OPTIONS: [&str; 7] = [
+const OPTIONS: [&str; 8] = [
+    "publish",
     "idle_timeout",
     "max_future",
     "sequence",
@@ -130,6 +131,7 @@ pub(super) fn set_options(def: &mut TableDef, details: &mut TableDetails, option
     def.tombstone_retention = period("tombstone_retention")?.unwrap_or(def.tombstone_retention);
     details.partition_retention = period("partition_retention")?.unwrap_or(details.partition_retention);
     details.on_new_column = options.one_of("on_new_column", &NEW_COLUMN_CHOICES)?.unwrap_or(details.on_new_column);
+    details.publish = crate::delta::option(options)?.unwrap_or(details.publish);
     let refuse = |name, why: &str| Err(Error::invalid(format!("option {name} {why}")).at(options.place(name)));
     details.idle_timeout = period("idle_timeout")?.unwrap_or(details.idle_timeout);
     details.max_future = period("max_future")?.map_or(details.max_future, |limit| limit.or(Some(i64::MAX)));

@@ -152,6 +152,7 @@ fn as_clone(source: Table) -> Result<(TableDef, TableDetails)> {
     );
     match Details::of(source.object())? {
         Details::Table(mut details) if details.written_by.is_none() => {
+            details.publish = false;
             details.watermark.take_if(|rule| def.column(rule.column).is_err());
             details.cluster_by.retain(|&id| def.column(id).is_ok());
             details.sequence.retain(|&id| def.column(id).is_ok());

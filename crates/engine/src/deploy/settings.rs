@@ -16,6 +16,7 @@ const RETENTIONS: [&str; 4] = ["retention", "tombstone_retention", "partition_re
 pub(super) type Settings = Vec<(&'static str, String)>;
 
 pub(super) fn of(work: &Work, object: &Object) -> Result<Settings> {
+    let publish = |is_on| ("publish", if is_on { "delta" } else { "none" }.to_owned());
     Ok(match Details::of(object)? {
         Details::Table(details) => {
             let def = object.table()?;
@@ -26,6 +27,7 @@ pub(super) fn of(work: &Work, object: &Object) -> Result<Settings> {
                 ("tombstone_retention", period(def.tombstone_retention)),
                 ("partition_retention", period(details.partition_retention)),
                 ("on_new_column", on_new_column.map(|(name, _)| name.to_string()).unwrap_or_default()),
+                publish(details.publish),
                 ("idle_timeout", period(details.idle_timeout)),
                 ("max_future", period(details.max_future.or(Some(DAY_MICROS)).filter(|limit| *limit < i64::MAX))),
             ]
@@ -47,6 +49,9 @@ pub(super) fn of(work: &Work, object: &Object) -> Result<Settings> {
                     None => ("on_error", if view.serve_stale { "serve_stale" } else { "fail" }.into()),
                 },
             ]
+            .into_iter()
+            .chain(view.pipeline.is_none().then(|| publish(view.publish)))
+            .collect()
         }
         Details::Stream(stream) => vec![("max_lag", period(stream.max_lag))],
         _ => Vec::new(),

@@ -108,11 +108,11 @@ impl Database {
         Ok(self.shared.store.begin()?.base().version as u64)
     }
 
-    /// Refreshes the views whose time has come, and moves idle watermarks. Returns notices.
+    /// Refreshes the views whose time has come, moves idle watermarks and publishes what waits. Returns notices.
     pub fn run_schedules(&self) -> Result<Vec<String>> {
         let mut notices = Vec::new();
         views::refresh_scheduled(&self.shared, &self.shared.session("+00:00")?, &mut notices);
-        Ok(notices)
+        self.shared.publisher.publish(&self.shared.store, false).map(|()| notices)
     }
 
     /// The upkeep that follows a commit, for the tables that get none. Returns notices.

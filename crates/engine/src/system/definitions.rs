@@ -61,6 +61,7 @@ pub(crate) fn create_statement(work: &Work, object: &Object) -> Result<String> {
                 ("refresh", Some(refresh)),
                 ("require_incremental", view.require_incremental.then(|| "true".into())),
                 ("on_error", view.serve_stale.then(|| "serve_stale".into())),
+                ("publish", view.publish.then(|| "delta".into())),
                 ("time_zone", Some(view.time_zone.replace("+00:00", "UTC"))),
                 ("commit_empty", view.pipeline.filter(|pipeline| pipeline.commit_empty).map(|_| "true".into())),
                 ("retention", Some(period(table.table()?.retention))),
@@ -109,6 +110,7 @@ fn create_table(name: &str, def: &TableDef, details: &TableDetails) -> Result<St
     let options = with(vec![
         ("sequence", Some(column_list(def, &details.sequence)?).filter(|list| !list.is_empty())),
         ("retention", Some(period(def.retention))),
+        ("publish", details.publish.then(|| "delta".into())),
         ("idle_timeout", details.idle_timeout.map(|micros| period(Some(micros)))),
         ("max_future", details.max_future.map(|micros| period(Some(micros).filter(|it| *it < i64::MAX)))),
         ("tombstone_retention", def.tombstone_retention.map(|micros| period(Some(micros)))),

@@ -20,8 +20,8 @@ use crate::sql::{self, Options, Period};
 use crate::work::{Due, Work};
 use crate::{Error, Result};
 
-const OPTIONS: [&str; 6] =
-    ["refresh", "require_incremental", "time_zone", "on_error", "retention", "changelog.ttl_seconds"];
+const OPTIONS: [&str; 7] =
+    ["publish", "refresh", "require_incremental", "time_zone", "on_error", "retention", "changelog.ttl_seconds"];
 
 const PIPELINE_OPTIONS: [&str; 5] = ["refresh", "require_incremental", "time_zone", "commit_empty", "retention"];
 
@@ -38,6 +38,7 @@ pub(super) fn new_details(
         refresh: Refresh::OnCommit,
         require_incremental: false,
         serve_stale: false,
+        publish: false,
         pipeline,
     };
     apply_options(&mut details, options).map(|()| details)
@@ -56,6 +57,7 @@ fn apply_options(details: &mut ViewDetails, options: &Options) -> Result<()> {
     details.refresh = options
         .parsed("refresh", "'on_commit', 'manual' or like 'every 1 minute'", refresh)?
         .unwrap_or(details.refresh);
+    details.publish = crate::delta::option(options)?.unwrap_or(details.publish);
     details.require_incremental = options.bool("require_incremental")?.unwrap_or(details.require_incremental);
     details.serve_stale =
         options.one_of("on_error", &[("fail", false), ("serve_stale", true)])?.unwrap_or(details.serve_stale);

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod changes;
+mod export;
 mod feed;
 mod history;
 mod locate;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use self::changes::{Change, Endings};
+pub use self::export::StoredRows;
 pub use self::feed::ChangeKind;
 pub use self::history::Clock;
 pub use self::locate::KeySet;

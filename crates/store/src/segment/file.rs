@@ -116,6 +116,10 @@ impl DataFile {
         })
     }
 
+    pub fn columns(&self, context: &Context) -> Result<&[Column]> {
+        Ok(&self.open(context)?.directory.columns)
+    }
+
     pub fn zones(&self, context: &Context) -> Result<&ZoneStats> {
         Ok(&self.open(context)?.zones)
     }

@@ -1,0 +1,174 @@
+//! Writes Delta Lake's log. Each entry also notes the whole state after it, so the next needs to read only that one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use parquet::arrow::ArrowWriter;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::files::{Added, write_whole};
+use super::schema::Published;
+use crate::{Error, Result};
+
+pub(super) const FOLDER: &str = "_delta_log";
+const ENTRIES_PER_CHECKPOINT: u64 = 20;
+/// How long a reader may go on with a version that has been replaced.
+const GRACE_MILLIS: i64 = 3_600_000;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct State {
+    id: String,
+    schema: String,
+    files: Vec<Added>,
+    /// When each file that is no longer needed was last.
+    retired: BTreeMap<String, i64>,
+}
+
+impl State {
+    fn names(&self) -> BTreeSet<&String> {
+        self.files
+            .iter()
+            .flat_map(|file| [&file.path].into_iter().chain(file.deleted.as_ref().map(|it| &it.0)))
+            .collect()
+    }
+
+    fn heading(&self) -> [Value; 2] {
+        let mut features = vec!["deletionVectors"];
+        features.extend(self.schema.contains("\"timestamp_ntz\"").then_some("timestampNtz"));
+        let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features});
+        let metadata = json!({
+            "id": self.id, "format": {"provider": "parquet", "options": {}}, "schemaString": self.schema,
+            "partitionColumns": [], "configuration": {"delta.enableDeletionVectors": "true"},
+        });
+        [json!({"protocol": protocol}), json!({"metaData": metadata})]
+    }
+}
+
+fn action(verb: &str, file: &Added, now: i64) -> Value {
+    let mut body = json!({"path": file.path, "partitionValues": {}, "size": file.size, "dataChange": true});
+    match verb {
+        "add" => {
+            (body["modificationTime"], body["stats"]) =
+                (now.into(), json!({"numRecords": file.rows}).to_string().into())
+        }
+        _ => body["deletionTimestamp"] = now.into(),
+    }
+    if let Some((_, description)) = &file.deleted {
+        body["deletionVector"] = description.clone();
+    }
+    json!({verb: body})
+}
+
+/// The names in the log, each with its entry's number.
+fn entries(log: &Path) -> Result<Vec<(u64, String)>> {
+    let names = fs::read_dir(log)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    Ok(names.filter_map(|name| Some((name.split('.').next()?.parse().ok()?, name))).collect())
+}
+
+fn read_state(path: &Path) -> Result<State> {
+    let text = fs::read_to_string(path)?;
+    let first: Option<Value> = text.lines().next().and_then(|line| serde_json::from_str(line).ok());
+    first.and_then(|first| State::deserialize(first["commitInfo"].get("evenkeel")?).ok()).ok_or_else(|| {
+        Error::invalid(format!(
+            "{} is another writer's: delete the table's folder, and it is published anew",
+            path.display()
+        ))
+    })
+}
+
+/// Makes `files` the table, unless they are already. `now` is in milliseconds.
+pub(super) fn commit(folder: &Path, schema: &Published, files: Vec<Added>, version: i64, now: i64) -> Result<()> {
+    let log = folder.join(FOLDER);
+    let (entries, entry) = (entries(&log)?, |number: u64| log.join(format!("{number:020}.json")));
+    let last = entries.iter().map(|(number, _)| *number).max();
+    let old = last.map(|last| read_state(&entry(last))).transpose()?.unwrap_or_default();
+    let id = if last.is_some() { old.id.clone() } else { format!("{:032x}", fastrand::u128(..)) };
+    let mut new = State { id, schema: schema.text.clone(), files, retired: old.retired.clone() };
+    new.retired.extend(old.names().difference(&new.names()).map(|&name| (name.clone(), now)).collect::<Vec<_>>());
+    new.retired.retain(|_, since| now - *since < GRACE_MILLIS);
+
+    if (&old.schema, &old.files) != (&new.schema, &new.files) {
+        let number = last.map_or(0, |last| last + 1);
+        let info = json!({"timestamp": now, "operation": "WRITE", "userMetadata": format!("evenkeel version {version}"), "evenkeel": new});
+        let mut actions = vec![json!({"commitInfo": info})];
+        actions.extend(new.heading().into_iter().filter(|_| old.schema != new.schema));
+        actions
+            .extend(old.files.iter().filter(|file| !new.files.contains(file)).map(|file| action("remove", file, now)));
+        actions.extend(new.files.iter().filter(|file| !old.files.contains(file)).map(|file| action("add", file, now)));
+        if cfg!(unix) {
+            fs::File::open(folder)?.sync_all()?;
+        }
+        write_whole(&entry(number), actions.iter().map(|action| format!("{action}\n")).collect::<String>().as_bytes())?;
+        if number > 0 && number.is_multiple_of(ENTRIES_PER_CHECKPOINT) {
+            checkpoint(&log, number, &new, now)?;
+            let mut outdated = entries.iter().filter(|(old, _)| old + 2 * ENTRIES_PER_CHECKPOINT < number);
+            outdated.try_for_each(|(_, name)| fs::remove_file(log.join(name)))?;
+        }
+    }
+    let live = new.names();
+    let is_spent = |name: String| name != FOLDER && !live.contains(&name) && !new.retired.contains_key(&name);
+    let mut spent = fs::read_dir(folder)?.flatten().filter(|file| file.file_name().into_string().is_ok_and(is_spent));
+    Ok(spent.try_for_each(|file| fs::remove_file(file.path()))?)
+}
+
+fn checkpoint(log: &Path, number: u64, state: &State, now: i64) -> Result<()> {
+    use DataType::{Boolean, Int32, Int64, Utf8};
+    let plain = |name: &str, of: DataType| Field::new(name, of, true);
+    let group = |name: &str, fields: Vec<Field>| Field::new_struct(name, fields, true);
+    let list = |name: &str| Field::new_list(name, plain("element", Utf8), true);
+    let map = |name: &str| {
+        Field::new_map(name, "key_value", Field::new("key", Utf8, false), plain("value", Utf8), false, true)
+    };
+    let vector = [
+        ("storageType", Utf8),
+        ("pathOrInlineDv", Utf8),
+        ("offset", Int32),
+        ("sizeInBytes", Int32),
+        ("cardinality", Int64),
+    ];
+    let file = [("path", Utf8), ("size", Int64), ("modificationTime", Int64), ("dataChange", Boolean), ("stats", Utf8)];
+    let mut file = file.map(|(name, of)| plain(name, of)).to_vec();
+    file.extend([map("partitionValues"), group("deletionVector", vector.map(|(name, of)| plain(name, of)).into())]);
+    let format = group("format", vec![plain("provider", Utf8), map("options")]);
+    let schema = Arc::new(Schema::new(vec![
+        group(
+            "protocol",
+            vec![
+                plain("minReaderVersion", Int32),
+                plain("minWriterVersion", Int32),
+                list("readerFeatures"),
+                list("writerFeatures"),
+            ],
+        ),
+        group(
+            "metaData",
+            vec![
+                plain("id", Utf8),
+                format,
+                plain("schemaString", Utf8),
+                list("partitionColumns"),
+                map("configuration"),
+            ],
+        ),
+        group("add", file),
+    ]));
+    let actions: Vec<Value> =
+        state.heading().into_iter().chain(state.files.iter().map(|file| action("add", file, now))).collect();
+    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder()?;
+    decoder.serialize(&actions)?;
+    let batch = decoder.flush()?;
+    let bytes = ArrowWriter::try_new(Vec::new(), schema, None).and_then(|mut writer| {
+        batch.iter().try_for_each(|batch| writer.write(batch))?;
+        writer.into_inner()
+    });
+    write_whole(
+        &log.join(format!("{number:020}.checkpoint.parquet")),
+        &bytes.map_err(|error| Error::internal(error.to_string()))?,
+    )?;
+    write_whole(&log.join("_last_checkpoint"), json!({"version": number, "size": actions.len()}).to_string().as_bytes())
+}

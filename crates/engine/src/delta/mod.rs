@@ -1,0 +1,100 @@
+//! `publish = 'delta'`: a Delta Lake table under `DB/delta`, made of hard links to our own files.
+//!
+//! A link outlives the file's name in `data/`, so VACUUM need not know what is published. The log is derived from the
+//! catalog and never read back into it, so a crash can only leave it behind.
+
+mod files;
+mod log;
+mod schema;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::path::PathBuf;
+
+use evenkeel_store::{Object, ObjectId, Store};
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::sql::Options;
+
+/// One process publishes a table at most this often, unless it is asked to.
+const PERIOD_MICROS: i64 = 5_000_000;
+
+/// When each table was last published here, and whether it has changed since.
+#[derive(Default)]
+pub(crate) struct Publisher(Mutex<HashMap<ObjectId, (i64, bool)>>);
+
+pub(crate) fn option(options: &Options) -> Result<Option<bool>> {
+    options.one_of("publish", &[("delta", true), ("none", false)])
+}
+
+pub(crate) fn is_published(object: &Object) -> bool {
+    object.definition.details.get("publish").is_some_and(|publish| publish == true)
+}
+
+/// A name's other characters are escaped, so that it cannot lead out of the folder, or be read as a URL's syntax.
+fn folder(store: &Store, object: &Object) -> PathBuf {
+    let escaped = |part: &str| -> String {
+        part.chars()
+            .map(|c| {
+                if c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_' {
+                    c.to_string()
+                } else {
+                    format!("-{:x}-", c as u32)
+                }
+            })
+            .collect()
+    };
+    let name = evenkeel_store::Name::new(escaped(&object.name().schema), escaped(&object.name().name));
+    store.path().join("delta").join(name.to_string())
+}
+
+impl Publisher {
+    pub fn note_change(&self, id: ObjectId) {
+        self.0.lock().entry(id).or_insert((i64::MIN, true)).1 = true;
+    }
+
+    /// Publishes the tables that have changed: all of them, or those whose time has come.
+    pub fn publish(&self, store: &Store, is_forced: bool) -> Result<()> {
+        let now = store.now();
+        let is_due = |(_, (at, is_owed)): &(&ObjectId, &mut (i64, bool))| {
+            *is_owed && (is_forced || now.abs_diff(*at) >= PERIOD_MICROS as u64)
+        };
+        let mut due = Vec::new();
+        for (&id, state) in self.0.lock().iter_mut().filter(is_due) {
+            *state = (now, false);
+            due.push(id);
+        }
+        for (at, &id) in due.iter().enumerate() {
+            publish(store, id).inspect_err(|_| due[at..].iter().for_each(|&id| self.note_change(id)))?;
+        }
+        Ok(())
+    }
+}
+
+fn publish(store: &Store, id: ObjectId) -> Result<()> {
+    let (_alone, txn) = (store.lock_named("delta")?, store.begin()?);
+    let Some(object) = txn.base().get(id).filter(|object| is_published(object)) else { return Ok(()) };
+    let (table, folder) = (txn.table_of(object)?, folder(store, object));
+    fs::create_dir_all(folder.join(log::FOLDER))?;
+    let schema = schema::Published::of(&table.def().columns);
+    let files = table
+        .stored_rows()?
+        .iter()
+        .map(|stored| files::add(&table, stored, &schema, &folder))
+        .collect::<Result<_>>()?;
+    log::commit(&folder, &schema, files, txn.base().version, store.now() / 1000)
+}
+
+/// Removes the folders of tables that have been dropped or renamed, or are published no more.
+pub(crate) fn withdraw(store: &Store) -> Result<()> {
+    let Ok(entries) = fs::read_dir(store.path().join("delta")) else { return Ok(()) };
+    let (_alone, txn) = (store.lock_named("delta")?, store.begin()?);
+    let kept: BTreeSet<PathBuf> =
+        txn.base().objects().filter(|it| is_published(it)).map(|it| folder(store, it)).collect();
+    let gone = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| !kept.contains(path) && path.join(log::FOLDER).is_dir());
+    Ok(gone.into_iter().try_for_each(fs::remove_dir_all)?)
+}
