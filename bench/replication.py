@@ -113,7 +113,7 @@ def _delay(url: str, home: Path, source: psycopg.Connection) -> None:
     """From just before a commit at the source until a query of a view shows it."""
     evenkeel(home, ["CREATE MATERIALIZED VIEW branches AS SELECT bid, sum(abalance) FROM pgbench_accounts GROUP BY bid",
                     "CREATE MATERIALIZED VIEW latest AS SELECT max(n) AS n FROM beats"])
-    first = seen = int(_value(source, "SELECT max(n) FROM beats"))
+    first = seen = int(_value(source, "INSERT INTO beats SELECT max(n) + 1 FROM beats RETURNING n"))
     sent: list[float] = []
     delays: list[float] = []
 
@@ -128,7 +128,8 @@ def _delay(url: str, home: Path, source: psycopg.Connection) -> None:
         try:
             assert server.stderr
             with psycopg.connect(server.stderr.readline().split()[-1], user="bench", autocommit=True) as own:
-                time.sleep(2)
+                # PostgreSQL first decodes again the WAL that the slot has kept, which is no part of a steady load.
+                _wait(own, f"n = {first} FROM latest")
                 threading.Thread(target=beat, daemon=True).start()
                 while len(delays) < SECONDS * 50:
                     latest = int(_value(own, "SELECT n FROM latest"))
