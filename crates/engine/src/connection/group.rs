@@ -8,6 +8,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
+use std::time::{Duration, Instant};
 
 use datafusion::execution::SessionState;
 use evenkeel_store::Name;
@@ -40,11 +41,22 @@ pub(super) struct Job {
 type Done = Result<(String, Vec<String>)>;
 
 enum Reply {
-    Lead(Job),
+    Lead(Job, Gathering),
     /// It cannot share a commit.
     Alone(Job),
     Done(Done),
 }
+
+/// What a leader waits for. Clients that were just answered tend to write again at once, and would otherwise form a
+/// second group that takes turns with the first, at the cost of twice the commits.
+#[derive(Clone, Copy, Default)]
+struct Gathering {
+    writes: usize,
+    longest: Duration,
+}
+
+const LONGEST_GATHERING: Duration = Duration::from_millis(5);
+const GATHERING_STEP: Duration = Duration::from_micros(200);
 
 impl Job {
     pub fn new(write: Box<Write>, session: Arc<SessionState>, statement: String) -> Self {
@@ -60,15 +72,37 @@ impl Job {
 }
 
 /// Hands the lane on when it is dropped, even by a panic.
-struct Lead<'a>(&'a Groups, Name);
+struct Lead<'a> {
+    groups: &'a Groups,
+    table: Name,
+    /// How many others the last commit answered, and how long it took.
+    last: Gathering,
+}
+
+impl Lead<'_> {
+    fn gather(&self, wanted: Gathering) -> Vec<Waiting> {
+        let until = Instant::now() + wanted.longest;
+        loop {
+            let mut lanes = self.groups.0.lock();
+            let Some(waiting) = lanes.get_mut(&self.table) else { return Vec::new() };
+            if waiting.len() >= wanted.writes || Instant::now() >= until {
+                return std::mem::take(waiting);
+            }
+            drop(lanes);
+            std::thread::sleep(GATHERING_STEP);
+        }
+    }
+}
 
 impl Drop for Lead<'_> {
     fn drop(&mut self) {
-        let mut lanes = self.0.0.lock();
-        match lanes.get_mut(&self.1).filter(|waiting| !waiting.is_empty()).map(|waiting| waiting.remove(0)) {
-            Some((job, next)) => drop(next.send(Reply::Lead(job))),
-            None => drop(lanes.remove(&self.1)),
-        }
+        let mut lanes = self.groups.0.lock();
+        let Some(waiting) = lanes.get_mut(&self.table).filter(|waiting| !waiting.is_empty()) else {
+            return drop(lanes.remove(&self.table));
+        };
+        let (job, next) = waiting.remove(0);
+        let writes = waiting.len() + self.last.writes;
+        drop(next.send(Reply::Lead(job, Gathering { writes, longest: self.last.longest.min(LONGEST_GATHERING) })));
     }
 }
 
@@ -81,14 +115,16 @@ pub(super) fn run(db: &Arc<Shared>, job: Job, notices: &mut Vec<String>) -> Resu
         }
         Entry::Vacant(lane) => {
             lane.insert(Vec::new());
-            Some(Reply::Lead(job))
+            Some(Reply::Lead(job, Gathering::default()))
         }
     };
     let mut reply =
         first.map_or_else(|| receiver.recv(), Ok).map_err(|_| Error::internal("the commit's leader has failed"))?;
     loop {
         reply = match reply {
-            Reply::Lead(job) => lead(db, Lead(&db.groups, table.clone()), job),
+            Reply::Lead(job, wanted) => {
+                lead(db, Lead { groups: &db.groups, table: table.clone(), last: Gathering::default() }, job, wanted)
+            }
             Reply::Alone(job) => Reply::Done(job.run_alone(db)),
             Reply::Done(done) => {
                 let (summary, told) = done?;
@@ -99,8 +135,8 @@ pub(super) fn run(db: &Arc<Shared>, job: Job, notices: &mut Vec<String>) -> Resu
     }
 }
 
-fn lead(db: &Arc<Shared>, lane: Lead, own: Job) -> Reply {
-    let waiting = db.groups.0.lock().get_mut(&lane.1).map(std::mem::take).unwrap_or_default();
+fn lead(db: &Arc<Shared>, mut lane: Lead, own: Job, wanted: Gathering) -> Reply {
+    let (waiting, start) = (lane.gather(wanted), Instant::now());
     if waiting.is_empty() {
         return Reply::Done(own.run_alone(db));
     }
@@ -109,6 +145,7 @@ fn lead(db: &Arc<Shared>, lane: Lead, own: Job) -> Reply {
     // One client's cancellation must not undo the others' writes.
     let (session, mut edited) = (jobs[0].session.clone(), Vec::new());
     let outcomes = Interrupt::scope(None, || commit(db, &jobs, &mut edited));
+    lane.last = Gathering { writes: senders.len(), longest: start.elapsed() };
     drop(lane);
     let reply = |(at, job): (usize, Job)| match outcomes.as_ref().map(|outcomes| outcomes[at].clone()) {
         Ok(Some(done)) => Reply::Done(done),

@@ -4,6 +4,7 @@
 
 mod calendar;
 mod constants;
+mod distinct_memory;
 mod few_groups;
 mod functions;
 mod options;

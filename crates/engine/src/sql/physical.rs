@@ -18,6 +18,7 @@ pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     rules.insert(0, Arc::new(super::constants::ForgetConstants));
     rules.insert(rules.len() - 1, Arc::new(RestoreSorts));
     rules.insert(rules.len() - 1, Arc::new(YieldAfterJoins));
+    rules.push(Arc::new(super::distinct_memory::ReleaseDistinctSets));
     rules.push(Arc::new(super::few_groups::GroupFewValues));
     rules
 }

@@ -119,6 +119,20 @@ fn a_first_load_too_large_for_memory_is_not_held() {
     assert_eq!(client.run("SELECT * FROM v"), [["shop", "20000"]]);
 }
 
+/// Which allocation passes the limit depends on the limit.
+#[test]
+fn a_distinct_count_spills_at_any_limit() {
+    for megabytes in [40, 48, 56, 64] {
+        let mut client = shop(Config::default().with_memory_limit(megabytes << 20));
+        let cells =
+            "SELECT value / 20 AS cell, count(*) AS n, count(DISTINCT value) AS d FROM range(1000000) GROUP BY 1";
+        assert_eq!(
+            client.run(&format!("SELECT count(*), sum(n), sum(d) FROM ({cells})")),
+            [["50000", "1000000", "1000000"]]
+        );
+    }
+}
+
 #[test]
 fn a_narrow_table_is_shared_and_goes_with_its_last_view() {
     let mut client = shop(Config::default().miniature());
