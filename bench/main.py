@@ -10,6 +10,7 @@ import jobs
 import latency
 import nexmark
 import replication
+import scaling
 import server
 import tpch
 from engines import Bench
@@ -27,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "nexmark": nexmark.pipelines,
     "server": server.mixed_load,
     "replication": replication.postgres,
+    "scaling": scaling.costs,
 }
 
 

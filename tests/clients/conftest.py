@@ -1,5 +1,6 @@
 """Starts real servers, each on ports of its own."""
 
+import contextlib
 import csv
 import itertools
 import os
@@ -11,6 +12,7 @@ import time
 import psycopg
 import pytest
 import requests
+import shared
 import upstream
 
 NAMES = (f"test_{n}" for n in itertools.count())
@@ -26,13 +28,13 @@ def wait_until(condition, seconds=30):
 
 class Server:
     def __init__(self, folder):
-        self.folder, self.process = folder, None
+        self.folder, self.process, self.environment = folder, None, {}
         self.web = requests.Session()
         self.web.trust_env = False
 
     def command(self, name, *args):
         return subprocess.run([os.environ["EVENKEEL"], name, "db", *args], cwd=self.folder, capture_output=True,
-                              text=True, timeout=120, check=False)
+                              text=True, timeout=120, check=False, env={**os.environ, **self.environment})
 
     def cli(self, sql):
         done = self.command("sql", "--format", "csv", "-c", sql)
@@ -77,7 +79,8 @@ class Server:
     def start(self, *flags):
         with open(self.folder / "log", "w") as log:
             command = [os.environ["EVENKEEL"], "serve", "db", "--pg", "0", "--http", "0", *flags]
-            self.process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stderr=log)
+            self.process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stderr=log,
+                                            env={**os.environ, **self.environment})
 
         def addresses():
             assert self.process.poll() is None, self.log()
@@ -85,6 +88,12 @@ class Server:
 
         self.port, self.url = wait_until(addresses).groups()
         return self
+
+    def close(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            assert "panicked" not in self.log()
 
     def log(self):
         return (self.folder / "log").read_text()
@@ -107,12 +116,8 @@ class Server:
 
 @pytest.fixture
 def stopped(tmp_path):
-    server = Server(tmp_path)
-    yield server
-    if server.process:
-        server.process.kill()
-        server.process.wait()
-        assert "panicked" not in server.log()
+    with contextlib.closing(Server(tmp_path)) as server:
+        yield server
 
 
 @pytest.fixture
@@ -126,11 +131,18 @@ def db(server):
         yield connection
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
-    server = upstream.Postgres()
-    yield server
-    server.close()
+def for_the_session(start):
+    @pytest.fixture(scope="session")
+    def fixture():
+        with contextlib.closing(start()) as server:
+            yield server
+
+    return fixture
+
+
+postgres_server = for_the_session(upstream.Postgres)
+mysql_server = for_the_session(upstream.MySql)
+s3 = for_the_session(shared.S3)
 
 
 @pytest.fixture
@@ -139,17 +151,40 @@ def pg(postgres_server):
     return upstream.Database(postgres_server, name)
 
 
-@pytest.fixture(scope="session")
-def mysql_server():
-    server = upstream.MySql()
-    yield server
-    server.close()
-
-
 @pytest.fixture
 def my(mysql_server):
     mysql_server.run(None, f"CREATE DATABASE {(name := next(NAMES))}")
     return upstream.Database(mysql_server, name)
+
+
+@pytest.fixture
+def relay(s3):
+    with shared.Relay(s3) as relay:
+        yield relay
+        relay.shutdown()
+
+
+@pytest.fixture
+def lake():
+    return f"s3://{shared.BUCKET}/{next(NAMES)}"
+
+
+@pytest.fixture
+def machine(tmp_path, pg, relay, lake):
+    """Makes a folder that leads to the test's shared database, as another machine would have."""
+    machines = []
+
+    def add(*flags, joins=True):
+        machines.append(added := Server(tmp_path / f"machine-{len(machines)}"))
+        added.folder.mkdir()
+        added.environment = relay.environment()
+        if joins:
+            added.succeeds("init", "--storage", f"{lake}/db", "--catalog", pg.url, *flags)
+        return added
+
+    yield add
+    for added in machines:
+        added.close()
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ class Postgres:
         (self.folder / "data/pg_hba.conf").write_text("host all postgres all trust\nhost all all all scram-sha-256\n")
         with open(self.folder / "data/postgresql.conf", "a") as settings:
             settings.write(f"port={self.port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\nssl=on\n"
-                           f"wal_level={wal_level}\nmax_replication_slots=100\nmax_wal_senders=20\n")
+                           f"wal_level={wal_level}\nmax_replication_slots=100\nmax_wal_senders=20\nmax_connections=200\n")
         self.control("start")
 
     def own(self, *command):

@@ -30,8 +30,3 @@ pub fn table_of(link: &Link) -> Result<Name> {
 pub fn now() -> i64 {
     chrono::Utc::now().timestamp_micros()
 }
-
-#[expect(deprecated, reason = "the alternative takes a long C build")]
-pub fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}

@@ -1,5 +1,7 @@
 //! `fuzz_views FIRST_SEED COUNT` keeps generated queries as views, and prints each that differs from recomputation.
 
+#[path = "support/elsewhere.rs"]
+mod elsewhere;
 #[path = "support/fuzz.rs"]
 mod fuzz;
 

@@ -10,6 +10,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use evenkeel_store::Store;
 use parking_lot::Mutex;
 
+use crate::cluster::Cluster;
 use crate::deploy::{self, Choices, Deployment, Plan, Project};
 use crate::links::Connectors;
 use crate::{Connection, Result, Verification, sql, upkeep, verify, views};
@@ -22,13 +23,19 @@ pub struct Config {
     store: evenkeel_store::Config,
     max_cell_rows: i64,
     connectors: Option<Arc<dyn Connectors>>,
+    cluster: Option<Arc<dyn Cluster>>,
 }
 
 impl Default for Config {
     fn default() -> Self {
         let memory_limit = machine_memory().map_or(4 << 30, |bytes| bytes / 2);
         let store = evenkeel_store::Config { memory_limit, ..evenkeel_store::Config::default() };
-        Self { store, max_cell_rows: evenkeel_incremental::Options::default().max_cell_rows, connectors: None }
+        Self {
+            store,
+            max_cell_rows: evenkeel_incremental::Options::default().max_cell_rows,
+            connectors: None,
+            cluster: None,
+        }
     }
 }
 
@@ -37,6 +44,11 @@ impl Config {
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.store.memory_limit = bytes;
         self
+    }
+
+    #[doc(hidden)]
+    pub fn memory_limit(&self) -> usize {
+        self.store.memory_limit
     }
 
     /// Shrinks every threshold, so that a test with a few rows meets files, pages, narrow tables and split cells.
@@ -51,11 +63,49 @@ impl Config {
         Self { connectors: Some(Arc::new(connectors)), ..self }
     }
 
+    #[doc(hidden)]
+    pub fn with_cluster(self, cluster: impl Cluster + 'static) -> Self {
+        Self { cluster: Some(Arc::new(cluster)), ..self }
+    }
+
     /// Replaces the clock, which gives microseconds since 1970.
     #[doc(hidden)]
     pub fn with_clock(mut self, clock: impl Fn() -> i64 + Send + Sync + 'static) -> Self {
         self.store.clock = Arc::new(clock);
         self
+    }
+}
+
+/// Where a database keeps what it does not keep in its folder, for [`Database::init`].
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Site {
+    store: evenkeel_store::Site,
+    from: Option<std::path::PathBuf>,
+}
+
+impl Site {
+    /// Keeps the data under `s3://bucket/prefix`, or in another folder.
+    pub fn with_storage(mut self, storage: impl Into<String>) -> Self {
+        self.store.storage = Some(storage.into());
+        self
+    }
+
+    /// Keeps the catalog in PostgreSQL, so that machines can share the database. `env:NAME` names a variable with the address.
+    pub fn with_catalog(mut self, address: impl Into<String>) -> Self {
+        self.store.catalog = Some(address.into());
+        self
+    }
+
+    /// How much of the data in object storage is also kept in the folder. The default is 10 GB.
+    pub fn with_cache_size(mut self, bytes: u64) -> Self {
+        self.store.cache_bytes = bytes;
+        self
+    }
+
+    /// Starts as a copy of another database, which nobody may write to meanwhile.
+    pub fn copy_of(self, database: impl AsRef<Path>) -> Self {
+        Self { from: Some(database.as_ref().to_owned()), ..self }
     }
 }
 
@@ -82,6 +132,7 @@ pub(crate) struct Shared {
     pub page_rows: usize,
     pub max_cell_rows: i64,
     pub connectors: Option<Arc<dyn Connectors>>,
+    pub cluster: Option<Arc<dyn Cluster>>,
     pub plans: views::PlanCache,
     pub publisher: crate::delta::Publisher,
     pub upkeep: upkeep::Pace,
@@ -104,18 +155,26 @@ pub struct Backup {
 impl Database {
     /// The folder is created by the first write.
     pub fn open(path: impl AsRef<Path>, config: Config) -> Result<Self> {
-        let Config { store, max_cell_rows, connectors } = config;
+        Self::over(config, |config| Store::open(path.as_ref(), config))
+    }
+
+    pub(crate) fn over(
+        config: Config,
+        open: impl FnOnce(evenkeel_store::Config) -> evenkeel_store::Result<Store>,
+    ) -> Result<Self> {
+        let Config { store, max_cell_rows, connectors, cluster } = config;
         let (memory_limit, page_rows) = (store.memory_limit, store.page_rows);
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()?;
         // The other half is for the store's sorts and for batches in flight.
         let pool = Arc::new(FairSpillPool::new(memory_limit / 2));
         let shared = Shared {
-            store: Store::open(path.as_ref(), store)?,
+            store: open(store)?,
             memory_limit,
             page_rows,
             max_cell_rows,
             connectors,
+            cluster,
             plans: Default::default(),
             publisher: Default::default(),
             upkeep: Default::default(),
@@ -126,6 +185,16 @@ impl Database {
             sessions: Mutex::default(),
         };
         Ok(Self { shared: Arc::new(shared) })
+    }
+
+    /// Makes `path` the folder of a database whose data or catalog lies elsewhere.
+    /// Returns false if the catalog held one already, which the folder now leads to.
+    pub fn init(path: impl AsRef<Path>, site: Site) -> Result<bool> {
+        let from = site.from.map(|from| Store::open(&from, Default::default())).transpose()?;
+        if let Some(missing) = from.as_ref().filter(|from| !from.exists()) {
+            return Err(crate::Error::invalid(format!("there is no database at {}", missing.path().display())));
+        }
+        Ok(Store::init(path.as_ref(), site.store, from.as_ref())?)
     }
 
     pub fn connect(&self) -> Connection {
@@ -193,7 +262,6 @@ impl Drop for Shared {
         // After a failure here, the next commit to the table publishes it.
         let _ = self.publisher.publish(&self.store, true);
         // A runtime that is simply dropped panics if the caller is itself asynchronous.
-
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }

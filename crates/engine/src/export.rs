@@ -29,9 +29,10 @@ pub(crate) fn copy_to(
             None => Ok(Outcome::Rows(rows)),
         };
     };
-    let (folder, file) = (resolved(db.store.path())?, resolved(path)?);
-    let own = ["data", "locks", "leases", "catalog.sqlite", "catalog.sqlite-wal", "catalog.sqlite-shm"];
-    if own.iter().any(|name| file.starts_with(folder.join(name))) {
+    let own = ["data", "delta", "cache", "locks", "leases", "secrets", "status", "evenkeel.json", "evenkeel.owner"];
+    let own = own.into_iter().chain(["catalog.sqlite", "catalog.sqlite-wal", "catalog.sqlite-shm"]);
+    let (folders, file) = ([resolved(db.store.path())?, resolved(db.store.storage())?], resolved(path)?);
+    if own.into_iter().any(|name| folders.iter().any(|folder| file.starts_with(folder.join(name)))) {
         return Err(Error::invalid(format!("{} is part of the database: write somewhere else", path.display())));
     }
     let mut settings = WriteOptions::default();

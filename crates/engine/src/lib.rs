@@ -17,6 +17,7 @@
 //! ```
 
 mod catalog;
+mod cluster;
 mod connection;
 mod database;
 mod ddl;
@@ -45,7 +46,7 @@ mod write;
 
 pub use arrow;
 pub use connection::{Connection, Outcome};
-pub use database::{Backup, Config, Database};
+pub use database::{Backup, Config, Database, Site};
 pub use deploy::{Choices, Deployment, Plan, Project};
 pub use error::{Error, ErrorKind, Place, Result};
 pub use load::{Load, LoadReport};

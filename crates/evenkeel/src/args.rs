@@ -11,6 +11,12 @@ pub struct Cli {
     /// Keep to this much memory, such as 512MB or 2GB, by spilling to disk
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 100)]
     memory_limit: Option<usize>,
+    /// Run large queries, view builds and dumps on the cluster with this scheduler
+    #[arg(long, global = true, value_name = "HOST:PORT", display_order = 101)]
+    cluster: Option<String>,
+    /// Into how many tasks to cut each stage there; about the cluster's cores
+    #[arg(long, global = true, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u16).range(2..=4096), display_order = 102)]
+    cluster_tasks: u16,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -27,6 +33,13 @@ pub enum Command {
     /// Load a real change log, shuffled and with repeats, and check the result
     #[command(after_help = "Example:\n  evenkeel demo")]
     Demo,
+    /// Make a database with its data in object storage or its catalog in PostgreSQL, or join one
+    #[command(after_help = "Examples:
+  evenkeel init shop --storage s3://lake/shop --catalog postgres://evenkeel@db/catalogs
+  evenkeel init shop --catalog postgres://evenkeel@db/catalogs    (on each further machine)
+
+S3 is found through AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.")]
+    Init(InitArgs),
     /// Run SQL from -c, -f or standard input, or open a shell
     #[command(after_help = "Examples:
   evenkeel sql shop
@@ -84,6 +97,13 @@ pub enum Command {
   evenkeel serve shop --pg 0.0.0.0:5433 --tls-cert cert.pem --tls-key key.pem")]
     Serve(crate::serve::ServeArgs),
 
+    /// Run a scheduler or an executor for --cluster
+    #[command(
+        subcommand,
+        after_help = "Example:\n  evenkeel cluster scheduler &\n  evenkeel cluster executor &\n  evenkeel sql shop --cluster 127.0.0.1:50050"
+    )]
+    Cluster(crate::cluster::Process),
+
     /// Check files, keys and offsets, and recompute every view
     #[command(after_help = "Examples:\n  evenkeel verify shop\n  evenkeel verify shop --source production")]
     Verify {
@@ -109,6 +129,25 @@ pub enum Command {
         #[arg(value_name = "DEST")]
         destination: PathBuf,
     },
+}
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// A new folder, which stands for the database in other commands
+    #[arg(value_name = "DB")]
+    pub database: PathBuf,
+    /// s3://bucket/prefix, or a folder [default: DB]
+    #[arg(long, value_name = "URL")]
+    pub storage: Option<String>,
+    /// postgres://user@host/database, or env:NAME for a variable that holds it [default: a file in DB]
+    #[arg(long, value_name = "URL")]
+    pub catalog: Option<String>,
+    /// How much of the data in object storage to keep in DB too; 0 for none [default: 10GB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_cache_size)]
+    pub cache_size: Option<u64>,
+    /// Start as a copy of this database or backup
+    #[arg(long, value_name = "OTHER")]
+    pub from: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -247,8 +286,11 @@ impl Cli {
         cli
     }
 
-    pub fn config(&self) -> Config {
-        self.memory_limit.into_iter().fold(Config::default(), Config::with_memory_limit)
+    pub fn config(&self) -> crate::failure::Result<Config> {
+        let config = self.memory_limit.into_iter().fold(Config::default(), Config::with_memory_limit);
+        self.cluster
+            .iter()
+            .try_fold(config, |config, address| crate::cluster::attach(config, address, self.cluster_tasks.into()))
     }
 }
 
@@ -272,6 +314,10 @@ fn parse_option(text: &str) -> Result<(String, String), &'static str> {
 fn parse_replay(text: &str) -> Result<(String, String), &'static str> {
     let (name, from) = text.rsplit_once('=').ok_or("write it as NAME=start, or with how long ago, such as NAME=2h")?;
     Ok((name.trim().to_owned(), from.trim().to_owned()))
+}
+
+pub fn parse_cache_size(text: &str) -> Result<u64, &'static str> {
+    if text == "0" { Ok(0) } else { parse_size(text).map(|bytes| bytes as u64) }
 }
 
 pub fn parse_size(text: &str) -> Result<usize, &'static str> {

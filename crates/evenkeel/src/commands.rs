@@ -1,16 +1,26 @@
-//! `sql`, `load`, `verify` and `backup`.
+//! `init`, `sql`, `load`, `verify` and `backup`.
 
 use std::io::{self, IsTerminal};
 use std::{path::Path, time::Duration};
 
-use evenkeel_engine::{Config, Database, Load};
+use evenkeel_engine::{Config, Database, Load, Site};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
-use crate::args::{LoadArgs, Script, SqlArgs};
+use crate::args::{InitArgs, LoadArgs, Script, SqlArgs};
 use crate::failure::{Failure, Result};
 use crate::output::{count, note, printable, say};
 use crate::session::{Session, print_notices};
 use crate::{script, shell};
+
+pub fn init(args: InitArgs) -> Result<()> {
+    let site = args.storage.into_iter().fold(Site::default(), Site::with_storage);
+    let site = args.catalog.into_iter().fold(site, Site::with_catalog);
+    let site = args.cache_size.into_iter().fold(site, Site::with_cache_size);
+    let is_new = Database::init(&args.database, args.from.into_iter().fold(site, Site::copy_of))?;
+    let what = if is_new { "is a new database" } else { "now leads to the database in that catalog" };
+    note(format_args!("{} {what}", args.database.display()));
+    Ok(())
+}
 
 pub fn sql(args: SqlArgs, config: Config) -> Result<()> {
     let database = Database::open(&args.database, config)?;

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod args;
+mod cluster;
 mod commands;
 mod demo;
 mod deploy;
@@ -35,8 +36,9 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    let config = cli.config().with_connectors(evenkeel_connectors::Builtin);
+    let config = cli.config()?.with_connectors(evenkeel_connectors::Builtin);
     match cli.command {
+        Command::Init(args) => commands::init(args),
         Command::Sql(args) => commands::sql(args, config),
         Command::Load(args) => commands::load(args, config),
         Command::Sync { database } => sync::run(&database, config),
@@ -51,6 +53,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Rollback(args) => deploy::rollback(args, config),
         Command::Deployments { database, number, format } => deploy::deployments(&database, number, format, config),
         Command::Serve(args) => serve::run(args, config),
+        Command::Cluster(process) => cluster::run(process, &config),
         Command::Demo => demo::run(config),
     }
 }

@@ -26,7 +26,7 @@ mod write;
 pub use changes::{Changes, Input, Op, Reject, Source, Target, Truncate};
 pub use convert::{convert, parse_exactly};
 pub use error::{Error, Result};
-pub use input::{expand, fingerprint, matching, natural_key};
+pub use input::{cheap_fingerprint, expand, fingerprint, is_regular, matching, natural_key};
 pub use log::{mysql_type, postgresql_type, stream_position};
 pub use options::{Format, OnNewColumn, ReadOptions};
 pub use read::{Reader, infer, read, reject_rows};

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
@@ -181,10 +180,11 @@ impl Plan {
         build::output(&self.program, tables)
     }
 
-    /// The aggregate to add to [`Options::split`], if these rows of a state show that one should be. Pass each batch
-    /// of a build; for the state that is the output, the view's.
-    pub fn oversized(&self, state: StateId, rows: &RecordBatch) -> Option<AggregateId> {
-        self.program.oversized(state, rows)
+    /// The column of a state that holds its groups' sizes, and the aggregate to add to [`Options::split`] if one is too large.
+    pub fn group_sizes(&self, state: StateId) -> Option<(usize, AggregateId)> {
+        let home = self.program.homes.get(state)?;
+        let Op::Aggregate(aggregate) = &self.program.graph[home.node].op else { return None };
+        Some((*home.columns.get(aggregate.groups.len() + aggregate.count)?, aggregate.split_as?))
     }
 
     /// The aggregate to add to [`Options::split`], if a state of this many rows shows that finding one group's rows

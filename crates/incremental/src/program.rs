@@ -77,12 +77,7 @@ impl Program {
         self.rules.get(&node).ok_or_else(|| internal_datafusion_err!("node {node} has no rule"))
     }
 
-    pub fn oversized(&self, state: StateId, rows: &RecordBatch) -> Option<AggregateId> {
-        let home = self.homes.get(state)?;
-        self.oversized_at(home.node, rows, |at| home.columns[at]).map(|(aggregate, _)| aggregate)
-    }
-
-    /// As `oversized`, for rows in which the node's column `at` lies at `place(at)`. Gives the group's size too.
+    /// The aggregate to split, if `rows` show a group that is too large, and its size. The node's column `at` lies at `place(at)`.
     pub fn oversized_at(
         &self,
         node: NodeId,

@@ -1,26 +1,59 @@
-//! The database's folder. All reads and writes of data files pass through here.
+//! The database's folder, and the place of its data files. All reads and writes of those pass through here.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use evenkeel_io::files;
 
+use crate::cache::Cache;
+use crate::segment::FileRef;
+use crate::store::get_or_try_init;
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Folder {
     root: PathBuf,
+    /// What holds `data`: the root itself, another folder, or a prefix in object storage.
+    storage: PathBuf,
+    cache: Option<Arc<Cache>>,
+    /// Whoever made `data` may have been killed before its name was synced, so each process does that once.
+    is_data_named: OnceLock<()>,
 }
 
 impl Folder {
     pub fn new(root: PathBuf) -> Self {
-        Self { root }
+        Self { storage: root.clone(), root, cache: None, is_data_named: OnceLock::new() }
+    }
+
+    pub fn with_storage(root: PathBuf, storage: PathBuf, cache_bytes: u64) -> Self {
+        let cache = (cache_bytes > 0).then(|| Arc::new(Cache::new(root.join("cache"), cache_bytes)));
+        Self { root, storage, cache, is_data_named: OnceLock::new() }
+    }
+
+    /// The same folder and cache, with the data files of another database.
+    pub fn reaching(&self, storage: &Path) -> Self {
+        Self {
+            root: self.root.clone(),
+            storage: storage.to_owned(),
+            cache: self.cache.clone(),
+            is_data_named: OnceLock::new(),
+        }
+    }
+
+    fn cache(&self) -> Option<&Cache> {
+        self.cache.as_deref().filter(|_| files::is_remote(&self.storage))
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn storage(&self) -> &Path {
+        &self.storage
     }
 
     pub fn catalog(&self) -> PathBuf {
@@ -28,68 +61,84 @@ impl Folder {
     }
 
     pub fn data(&self, name: &str) -> PathBuf {
-        self.root.join("data").join(name)
+        self.storage.join("data").join(name)
     }
 
     /// A folder inside the database's, made on first use.
     pub fn subfolder(&self, name: &str) -> Result<PathBuf> {
-        let path = self.root.join(name);
-        create_durably(&path)?;
-        Ok(path)
+        created(self.root.join(name))
     }
 
     /// Writes a data file and makes its bytes durable. Its name is durable after `sync_data`.
-    pub fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let path = self.subfolder("data")?.join(name);
-        let written = File::create_new(&path).and_then(|mut file| {
-            file.write_all(bytes)?;
-            file.sync_all()
-        });
-        written.map_err(|cause| {
-            let _ = fs::remove_file(&path);
-            Error::io("write", &path, cause)
-        })
+    pub fn put(&self, name: &str, bytes: Bytes) -> Result<()> {
+        let path = created(self.storage.join("data"))?.join(name);
+        files::create(&path, bytes.clone()).map_err(|cause| Error::io("write", &path, cause))?;
+        self.cache().iter().for_each(|cache| cache.fill(&path, &bytes));
+        Ok(())
     }
 
     pub fn sync_data(&self) -> Result<()> {
-        sync_folder(&self.root.join("data"))
+        let path = created(self.storage.join("data"))?;
+        let sync = |path: &Path| files::sync_folder(path).map_err(|cause| Error::io("sync", path, cause));
+        get_or_try_init(&self.is_data_named, || sync(&self.storage))?;
+        sync(&path)
     }
 
-    pub fn read(&self, name: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    /// Reads ranges that `is_sound` accepts.
+    pub fn read(
+        &self,
+        file: &FileRef,
+        ranges: &[Range<u64>],
+        is_sound: impl Fn(&[Bytes]) -> bool,
+    ) -> Result<Vec<Bytes>> {
         if ranges.is_empty() {
             return Ok(Vec::new());
         }
-        let path = self.data(name);
-        let read = || -> std::io::Result<Vec<Bytes>> {
-            let mut file = File::open(&path)?;
-            ranges.iter().map(|range| read_range(&mut file, range.clone())).collect()
-        };
-        read().map_err(|cause| match cause.kind() {
-            ErrorKind::NotFound => Error::Corrupt(format!("{} is missing", path.display())),
-            ErrorKind::UnexpectedEof => Error::Corrupt(format!("{} is cut short", path.display())),
+        let path = self.data(&file.name);
+        let damaged = |how: &str| Error::Corrupt(format!("{} {how}", path.display()));
+        let failed = |cause: std::io::Error| match cause.kind() {
+            ErrorKind::NotFound => damaged("is missing"),
+            ErrorKind::UnexpectedEof => damaged("is cut short"),
             _ => Error::io("read", &path, cause),
-        })
+        };
+        if let Some(cache) = self.cache() {
+            match cache.read(&path, file.size, ranges).map_err(failed)? {
+                pieces if is_sound(&pieces) => return Ok(pieces),
+                _ => cache.forget(&path),
+            }
+        }
+        let pieces = files::read_ranges(&path, ranges).map_err(failed)?;
+        if is_sound(&pieces) { Ok(pieces) } else { Err(damaged("does not match its checksum")) }
+    }
+
+    /// Makes the next read of the file go to the storage.
+    pub fn uncache(&self, name: &str) {
+        self.cache().iter().for_each(|cache| cache.forget(&self.data(name)));
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {
-        let path = self.data(name);
-        match fs::remove_file(&path) {
-            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io("delete", &path, cause)),
-            _ => Ok(()),
-        }
+        self.uncache(name);
+        files::remove(&self.data(name)).map_err(|cause| Error::io("delete", &self.data(name), cause))
+    }
+
+    pub fn data_files(&self) -> Result<Vec<String>> {
+        let path = self.storage.join("data");
+        let entries = files::list(&path).map_err(|cause| Error::io("list", &path, cause))?;
+        Ok(entries.iter().filter_map(|entry| Some(entry.path.strip_prefix(&path).ok()?.to_str()?.to_owned())).collect())
     }
 
     /// The names in a subfolder; none if it does not exist.
     pub fn list(&self, subfolder: &str) -> Result<Vec<String>> {
         let path = self.root.join(subfolder);
-        match fs::read_dir(&path) {
-            Ok(entries) => Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()),
+        let names =
+            |entries: fs::ReadDir| entries.map(|it| Ok(it?.file_name().to_string_lossy().into_owned())).collect();
+        match fs::read_dir(&path).and_then(names) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            Err(cause) => Err(Error::io("list", &path, cause)),
+            names => names.map_err(|cause| Error::io("list", &path, cause)),
         }
     }
 
-    /// A nameless file for spilled rows. It is beside the data if it can be: the system's folder may live in memory.
+    /// A nameless file for spilled rows. It is in the database's folder if it can be: the system's may live in memory.
     pub fn scratch(&self) -> Result<File> {
         tempfile::tempfile_in(&self.root)
             .or_else(|_| tempfile::tempfile())
@@ -97,38 +146,7 @@ impl Folder {
     }
 }
 
-pub(crate) fn read_range(file: &mut File, range: Range<u64>) -> std::io::Result<Bytes> {
-    let length = range.end - range.start;
-    // A short read is worth zeroing its buffer for, to save the seek.
-    #[cfg(unix)]
-    if length <= 64 << 10 {
-        let mut bytes = vec![0; length as usize];
-        return std::os::unix::fs::FileExt::read_exact_at(file, &mut bytes, range.start).map(|()| bytes.into());
-    }
-    let mut bytes = Vec::with_capacity(length as usize);
-    file.seek(SeekFrom::Start(range.start))?;
-    if file.take(length).read_to_end(&mut bytes)? as u64 != length {
-        return Err(ErrorKind::UnexpectedEof.into());
-    }
-    Ok(bytes.into())
-}
-
-/// Creates a folder and those above it, so that none of them is lost with the power.
-fn create_durably(path: &Path) -> Result<()> {
-    if path.is_dir() {
-        return Ok(());
-    }
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    create_durably(parent)?;
-    match fs::create_dir(path) {
-        Err(cause) if !path.is_dir() => Err(Error::io("create the folder", path, cause)),
-        _ => sync_folder(parent),
-    }
-}
-
-pub(crate) fn sync_folder(path: &Path) -> Result<()> {
-    if cfg!(unix) {
-        File::open(path).and_then(|folder| folder.sync_all()).map_err(|cause| Error::io("sync", path, cause))?;
-    }
-    Ok(())
+fn created(path: PathBuf) -> Result<PathBuf> {
+    files::create_folder(&path).map_err(|cause| Error::io("create the folder", &path, cause))?;
+    Ok(path)
 }

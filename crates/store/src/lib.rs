@@ -4,18 +4,21 @@
 //! one database-wide version, so the changes in (a, b] are the rows added and the rows masked in those versions.
 //! `docs/storage-format.md` describes what is on disk.
 
+mod cache;
 mod catalog;
 mod column;
 mod error;
 mod folder;
 mod frame;
-mod lease;
 mod mask;
 mod object;
+mod parcel;
 mod position;
 mod read;
 mod record;
 mod segment;
+mod sharing;
+mod site;
 mod sort;
 mod store;
 mod transaction;
@@ -26,13 +29,14 @@ pub use catalog::{FORMAT_VERSION, LogEntry};
 pub use column::{Column, ColumnId, system};
 pub use error::{Error, Result};
 pub use frame::Frame;
-pub use lease::Locks;
 pub use object::{Definition, Hold, Name, Object, ObjectId, Progress, Snapshot, Source, TableDef, Truncate, Version};
 pub use position::sequence_positions;
 pub use read::{Change, ChangeKind, Clock, Endings, FrameIter, KeySet, Pruner, StoredRows, Table, Task};
 pub use segment::{SegmentInfo, ZoneStats};
+pub use sharing::Locks;
+pub use site::Site;
 pub use sort::{Order, Sorted, Sorter};
 pub use store::{Config, Horizon, Store};
 pub use transaction::{Commit, Transaction};
 pub use upkeep::{BackupReport, Effort};
-pub use write::{Applied, Counts, Duplicates, Missing, Op, Replacement, Staged, Staging};
+pub use write::{Applied, Counts, Duplicates, MOST_SHARES, Missing, Op, Replacement, Share, Staged, Staging};

@@ -35,7 +35,24 @@ struct Body {
     ends: Vec<u8>,
 }
 
+impl Body {
+    fn decode(mut bytes: &[u8]) -> Result<Self> {
+        let rows = RoaringBitmap::deserialize_from(&mut bytes).map_err(|_| unreadable())?;
+        Ok(Self { rows, ends: bytes.to_vec() })
+    }
+}
+
 impl Mask {
+    pub fn received(first: Version, last: Version, bytes: &[u8]) -> Result<Self> {
+        let body = Body::decode(bytes)?;
+        Ok(Self { blob: None, first, last, count: body.rows.len() as u32, body: body.into() })
+    }
+
+    /// Rows that have ended for every reader. It does not say when or why.
+    pub fn timeless(rows: RoaringBitmap) -> Self {
+        Self { blob: None, first: 0, last: 0, count: rows.len() as u32, body: Body { rows, ends: Vec::new() }.into() }
+    }
+
     pub fn stored(blob: i64, first: Version, last: Version, count: u32) -> Self {
         Self { blob: Some(blob), first, last, count, body: OnceLock::new() }
     }
@@ -59,12 +76,7 @@ impl Mask {
     }
 
     fn body(&self, context: &Context) -> Result<&Body> {
-        get_or_try_init(&self.body, || {
-            let bytes = context.blob(self.blob)?;
-            let mut rest = &bytes[..];
-            let rows = RoaringBitmap::deserialize_from(&mut rest).map_err(|_| unreadable())?;
-            Ok(Body { rows, ends: rest.to_vec() })
-        })
+        get_or_try_init(&self.body, || Body::decode(&context.blob(self.blob)?))
     }
 
     pub fn encode(&self, context: &Context) -> Result<Vec<u8>> {

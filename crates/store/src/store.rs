@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -11,8 +11,10 @@ use parking_lot::Mutex;
 
 use crate::catalog::Catalog;
 use crate::folder::Folder;
-use crate::lease::{Lease, Pin};
-use crate::{Column, Error, Hold, Locks, LogEntry, Object, ObjectId, Result, Snapshot, Sorter, Transaction, Version};
+use crate::sharing::{Lease, Machine, Pin, Registry, Server};
+use crate::{
+    Column, Error, Hold, Locks, LogEntry, Object, ObjectId, Result, Site, Snapshot, Sorter, Transaction, Version,
+};
 
 #[derive(Clone)]
 pub struct Config {
@@ -45,12 +47,23 @@ pub(crate) struct Context {
     pub config: Config,
     pub folder: Arc<Folder>,
     pub catalog: Catalog,
+    pub registry: Arc<dyn Registry>,
     pub lease: Arc<Lease>,
     latest: Mutex<Arc<Snapshot>>,
     sort_bytes: AtomicUsize,
 }
 
 impl Context {
+    pub fn new(
+        config: Config,
+        folder: Arc<Folder>,
+        catalog: Catalog,
+        registry: Arc<dyn Registry>,
+        lease: Arc<Lease>,
+    ) -> Self {
+        Self { config, folder, catalog, registry, lease, latest: Mutex::default(), sort_bytes: AtomicUsize::new(0) }
+    }
+
     pub fn blob(&self, id: Option<i64>) -> Result<Vec<u8>> {
         self.catalog.blob(id.ok_or_else(|| Error::Corrupt("a segment has neither a file nor rows".into()))?)
     }
@@ -120,19 +133,40 @@ pub struct Store {
 impl Store {
     /// Nothing is created until the first write.
     pub fn open(path: &Path, config: Config) -> Result<Self> {
-        if path.exists() && !path.is_dir() {
-            return Err(Error::Invalid(format!("{} is a file, and a database is a folder", path.display())));
-        }
-        let folder = Arc::new(Folder::new(std::path::absolute(path).map_err(|cause| Error::io("open", path, cause))?));
-        let (catalog, lease) = (Catalog::new(folder.clone()), Arc::new(Lease::new(folder.clone())));
-        let context =
-            Context { config, folder, catalog, lease, latest: Mutex::default(), sort_bytes: AtomicUsize::new(0) };
+        let root = root_at(path)?;
+        Self::at(&root, &Site::read(&root)?, config)
+    }
+
+    /// A store with no tables of its own, which works on the parcels of others and keeps its cache in `folder`.
+    pub fn worker(folder: &Path, cache_bytes: u64, config: Config) -> Result<Self> {
+        Self::at(&root_at(folder)?, &Site { cache_bytes, ..Site::default() }, config)
+    }
+
+    fn at(root: &Path, site: &Site, config: Config) -> Result<Self> {
+        let (folder, server) = (site.folder(root), site.server()?);
+        let machine = Machine(folder.clone());
+        let registry: Arc<dyn Registry> = match server.clone() {
+            Some(postgres) => Arc::new(Server { postgres, machine }),
+            None => Arc::new(machine),
+        };
+        let (catalog, lease) = (Catalog::new(folder.clone(), server), Lease::new(registry.clone()));
+        let context = Context::new(config, folder, catalog, registry, lease);
         context.snapshot()?;
         Ok(Self { context: Arc::new(context) })
     }
 
     pub fn path(&self) -> &Path {
         self.context.folder.root()
+    }
+
+    /// What holds the data files: the database's folder, another, or a prefix in object storage.
+    pub fn storage(&self) -> &Path {
+        self.context.folder.storage()
+    }
+
+    /// Whether other machines may use the database too.
+    pub fn is_shared(&self) -> bool {
+        self.context.catalog.is_shared()
     }
 
     pub fn exists(&self) -> bool {
@@ -150,17 +184,31 @@ impl Store {
 
     /// Waits for other writers of these objects. A transaction begun after this has no conflict on them.
     pub fn lock(&self, objects: &BTreeSet<ObjectId>) -> Result<Locks> {
-        Locks::objects(&self.context.folder, objects)
+        // In id order, so that two writers never wait for each other.
+        self.lock_all(&objects.iter().map(ObjectId::to_string).collect::<Vec<_>>())
+    }
+
+    fn lock_all(&self, names: &[String]) -> Result<Locks> {
+        self.context.registry.lock(names, true)?.ok_or_else(|| Error::Internal("a lock did not wait".into()))
     }
 
     /// Waits for the lock of this name, which one holder has at a time, in any process.
     pub fn lock_named(&self, name: &str) -> Result<Locks> {
-        Locks::exclusive(&self.context.folder, name)
+        self.lock_all(&[name.to_owned()])
     }
 
     /// The same, or `None` if it is taken.
     pub fn try_lock(&self, name: &str) -> Result<Option<Locks>> {
-        Locks::attempt(&self.context.folder, name)
+        self.context.registry.lock(&[name.to_owned()], false)
+    }
+
+    /// What a process has noted under `name` for others to see. It is part of no commit, and a crash may lose it.
+    pub fn status(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.context.registry.status(name)
+    }
+
+    pub fn set_status(&self, name: &str, status: Option<&[u8]>) -> Result<()> {
+        self.context.registry.set_status(name, status)
     }
 
     pub fn sorter(&self, by: Vec<Column>) -> Sorter {
@@ -199,9 +247,22 @@ impl Store {
     }
 }
 
-/// Not seeded, since it names things that other processes must not name alike.
+pub(crate) fn root_at(path: &Path) -> Result<PathBuf> {
+    if evenkeel_io::files::is_remote(path) {
+        return Err(Error::Invalid(format!(
+            "a database is a folder: make one with evenkeel init DB --storage {}",
+            path.display()
+        )));
+    }
+    if path.exists() && !path.is_dir() {
+        return Err(Error::Invalid(format!("{} is a file, and a database is a folder", path.display())));
+    }
+    std::path::absolute(path).map_err(|cause| Error::io("open", path, cause))
+}
+
+/// Seeded by the operating system, since it names things that other processes must not name alike.
 pub(crate) fn random() -> u64 {
-    RandomState::new().hash_one((std::process::id(), SystemTime::now()))
+    RandomState::new().hash_one(0)
 }
 
 /// An id that JSON numbers hold exactly.

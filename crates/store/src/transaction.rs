@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use crate::catalog::Writer;
-use crate::lease::Pin;
+use crate::sharing::Pin;
 use crate::store::{Context, random_id};
 use crate::{Definition, Error, LogEntry, Object, ObjectId, Progress, Result, Snapshot, Store, Table, Version};
 
@@ -20,7 +20,7 @@ pub struct Transaction {
     store: Store,
     base: Arc<Snapshot>,
     state: Snapshot,
-    pin: Arc<Pin>,
+    pub(crate) pin: Arc<Pin>,
     reads: Arc<Mutex<BTreeSet<ObjectId>>>,
     needs_exact_version: Arc<AtomicBool>,
     edits: BTreeMap<ObjectId, Edit>,
@@ -221,17 +221,16 @@ impl Transaction {
         let context = self.context();
         let staged: Vec<_> = (self.edits.keys().filter_map(|id| self.state.objects.get(id)))
             .flat_map(|object| object.parts.iter().filter(|part| part.segment.id.is_none()))
-            .flat_map(|part| part.segment.file().into_iter().chain(part.segment.index()))
+            .flat_map(|part| part.segment.files())
             .collect();
         if !staged.is_empty() {
             context.folder.sync_data()?;
         }
         context.lease.hold()?;
         let version = context.catalog.write(|writer| {
-            if !self.is_valid(writer)? {
+            if !self.is_valid(writer)? || !self.pin.has_held(writer)? {
                 return Ok(None);
             }
-            context.lease.check()?;
             writer.version += 1;
             writer.committed_at = match self.needs_exact_version.load(Ordering::Relaxed) {
                 true => self.state.committed_at,

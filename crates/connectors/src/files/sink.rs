@@ -67,9 +67,7 @@ fn write(settings: &Settings, drain: &mut Drain, delivery: &Delivery) -> Result<
     }
     if let Some(writer) = writer {
         writer.finish()?;
-        if cfg!(unix) {
-            std::fs::File::open(&settings.folder)?.sync_all()?;
-        }
+        evenkeel_io::files::sync_folder(&settings.folder)?;
     }
     Ok(count)
 }

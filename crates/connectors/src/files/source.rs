@@ -2,7 +2,6 @@
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
-use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -10,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use evenkeel_engine::service::{Destination, Feed, Link, LinkProgress};
 use evenkeel_engine::sql::Period;
 use evenkeel_formats::natural_key;
+use evenkeel_io::files;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -19,6 +19,8 @@ use crate::run::Run;
 use crate::settings::{destination, now, required, table_of};
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
+/// Each listing is paid for.
+const REMOTE_POLL_PERIOD: Duration = Duration::from_secs(5);
 const UNFINISHED: [&str; 7] = ["tmp", "temp", "part", "partial", "filepart", "crdownload", "download"];
 
 pub struct Settings {
@@ -35,7 +37,7 @@ struct Unit {
     name: PathBuf,
     files: Vec<PathBuf>,
     /// Each file's size and time of change, and last the marker's.
-    stamps: Vec<(u64, SystemTime)>,
+    stamps: Vec<Stamp>,
 }
 
 /// What is noted of a unit that was loaded.
@@ -44,6 +46,41 @@ struct Loaded {
     stamp: String,
     bytes: u64,
     content: String,
+}
+
+/// Where sizes and times come from. One listing spares a request for each object.
+enum Seen {
+    Now,
+    Listed(HashMap<PathBuf, Stamp>),
+}
+
+/// A size, and a time of change.
+type Stamp = (u64, SystemTime);
+
+impl Seen {
+    fn of(pattern: &str, folder: &Path) -> Result<Self> {
+        if !files::is_remote(pattern) {
+            return Ok(Self::Now);
+        }
+        Ok(Self::Listed(files::list(folder)?.iter().map(|file| (file.path.clone(), stamp_of(file))).collect()))
+    }
+
+    fn stamp(&self, path: &Path) -> Option<Stamp> {
+        match self {
+            Self::Now => files::stat(path).ok().flatten().as_ref().map(stamp_of),
+            Self::Listed(all) => all.get(path).copied(),
+        }
+    }
+
+    fn contains(&self, path: &Path) -> bool {
+        self.stamp(path).is_some()
+    }
+}
+
+/// A listing may give an object's time more finely than a request for that object does.
+fn stamp_of(file: &files::Entry) -> Stamp {
+    let seconds = file.modified.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs());
+    (file.size, if file.tag.is_some() { SystemTime::UNIX_EPOCH + Duration::from_secs(seconds) } else { file.modified })
 }
 
 impl Settings {
@@ -65,8 +102,9 @@ impl Settings {
 
     /// The part of the pattern before its first wildcard.
     fn root(&self) -> PathBuf {
-        let is_plain = |part: &std::path::Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
-        Path::new(&self.pattern).components().take_while(is_plain).collect()
+        let wildcard = self.pattern.find(['*', '?', '[']);
+        self.pattern[..wildcard.map_or(self.pattern.len(), |at| self.pattern[..at].rfind('/').map_or(0, |end| end + 1))]
+            .into()
     }
 
     fn units(&self) -> Result<Vec<Unit>> {
@@ -77,19 +115,22 @@ impl Settings {
         } else {
             &root
         };
-        if !folder.as_os_str().is_empty() && !folder.exists() {
+        if !folder.as_os_str().is_empty() && !files::is_remote(folder) && !folder.exists() {
             return stuck(format!("the folder {} does not exist", std::path::absolute(folder)?.display()));
         }
+        let seen = Seen::of(&self.pattern, folder)?;
         let mut groups: BTreeMap<_, (PathBuf, Vec<PathBuf>)> = BTreeMap::new();
         for file in evenkeel_formats::matching(&self.pattern)? {
             let is_unfinished =
                 file.extension().is_some_and(|own| UNFINISHED.iter().any(|it| own.eq_ignore_ascii_case(it)));
             let name = match &self.ready_file {
-                _ if is_unfinished || !file.is_file() => None,
+                _ if is_unfinished || !evenkeel_formats::is_regular(&file) => None,
                 Some(marker) if file.ends_with(marker) => None,
-                Some(marker) => {
-                    file.ancestors().skip(1).take_while(|it| it.starts_with(folder)).find(|it| it.join(marker).exists())
-                }
+                Some(marker) => file
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|it| it.starts_with(folder))
+                    .find(|it| seen.contains(&it.join(marker))),
                 None => Some(file.as_path()),
             };
             if let Some(name) = name.map(Path::to_path_buf) {
@@ -98,13 +139,13 @@ impl Settings {
         }
         Ok(groups
             .into_values()
-            .filter_map(|(name, files)| Some(Unit { stamps: self.stamps(&name, &files)?, name, files }))
+            .filter_map(|(name, files)| Some(Unit { stamps: self.stamps(&seen, &name, &files)?, name, files }))
             .collect())
     }
 
     /// `None` if a file has gone meanwhile.
-    fn stamps(&self, name: &Path, files: &[PathBuf]) -> Option<Vec<(u64, SystemTime)>> {
-        let stamp = |path: PathBuf| fs::metadata(path).ok().and_then(|it| Some((it.len(), it.modified().ok()?)));
+    fn stamps(&self, seen: &Seen, name: &Path, files: &[PathBuf]) -> Option<Vec<Stamp>> {
+        let stamp = |path: PathBuf| seen.stamp(&path);
         files.iter().cloned().chain(self.ready_file.as_ref().map(|marker| name.join(marker))).map(stamp).collect()
     }
 }
@@ -121,10 +162,15 @@ impl Unit {
     }
 
     /// A hash of its first `most` bytes.
-    fn content(&self, mut most: u64) -> Result<String> {
+    fn content(&self, mut most: u64, is_dump: bool) -> Result<String> {
         let (mut hash, mut buffer) = (Xxh3::new(), vec![0; 1 << 16]);
         for path in &self.files {
-            let mut file = fs::File::open(path)?.take(most);
+            // A dump is never appended to, and may be far too large to fetch twice.
+            if is_dump && files::is_remote(path) {
+                hash.update(&evenkeel_formats::cheap_fingerprint(path)?.to_le_bytes());
+                continue;
+            }
+            let mut file = files::open(path)?.take(most);
             while let count @ 1.. = file.read(&mut buffer)? {
                 hash.update(&buffer[..count]);
             }
@@ -135,7 +181,7 @@ impl Unit {
 
     /// A time far ahead of our clock is that of another machine, and tells nothing.
     fn wait(&self, settle: Duration) -> Option<Duration> {
-        let left = |(_, time): &(u64, SystemTime)| (*time + settle).duration_since(SystemTime::now()).ok();
+        let left = |(_, time): &Stamp| (*time + settle).duration_since(SystemTime::now()).ok();
         self.stamps.iter().filter_map(left).filter(|left| *left <= settle * 2).max()
     }
 }
@@ -188,17 +234,19 @@ pub fn run(run: &mut Run) -> Result<()> {
         if run.is_once {
             return Ok(());
         }
-        run.sleep(POLL_PERIOD)?;
+        run.sleep(if files::is_remote(&settings.pattern) { REMOTE_POLL_PERIOD } else { POLL_PERIOD })?;
         settings.to.table = table_of(&run.link.latest()?.ok_or(Fault::Interrupted)?)?;
     }
 }
 
 fn load(run: &mut Run, feed: &mut Feed, settings: &Settings, unit: &Unit, before: Option<Loaded>) -> Result<()> {
     let (name, last) = (unit.name.display().to_string(), run.link.progress.position.clone());
-    let loaded = Loaded { stamp: unit.stamp(), bytes: unit.bytes(), content: unit.content(u64::MAX)? };
+    let loaded =
+        Loaded { stamp: unit.stamp(), bytes: unit.bytes(), content: unit.content(u64::MAX, settings.is_dump)? };
     let is_outdated = settings.is_dump && last.as_ref().is_some_and(|last| natural_key(&name) < natural_key(last));
-    let has_grown =
-        |before: &Loaded| before.bytes > 0 && unit.content(before.bytes).is_ok_and(|start| start == before.content);
+    let has_grown = |before: &Loaded| {
+        before.bytes > 0 && unit.content(before.bytes, false).is_ok_and(|start| start == before.content)
+    };
     match before {
         Some(before) if before.content == loaded.content => {}
         _ if is_outdated => run.notice(format!("{name} was skipped, because a later dump is loaded already")),
@@ -211,7 +259,7 @@ fn load(run: &mut Run, feed: &mut Feed, settings: &Settings, unit: &Unit, before
         _ if loaded.bytes == 0 => {}
         _ => feed.load(&settings.to, &unit.files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>())?,
     }
-    if settings.stamps(&unit.name, &unit.files).as_ref() != Some(&unit.stamps) {
+    if settings.stamps(&Seen::Now, &unit.name, &unit.files).as_ref() != Some(&unit.stamps) {
         return Err(Fault::Passing(format!("{name} changed while it was being read")));
     }
     feed.remember(format!("path {name}"), serde_json::to_string(&loaded)?);

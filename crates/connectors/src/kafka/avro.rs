@@ -44,10 +44,8 @@ impl Registry {
         let _ = (url.set_username(""), url.set_password(None));
         let roots = if url.scheme() == "https" { rustls_native_certs::load_native_certs().certs } else { Vec::new() };
         let roots = RootCerts::from(roots.iter().map(|root| ureq::tls::Certificate::from_der(root).to_owned()));
-        let tls = TlsConfig::builder()
-            .root_certs(roots)
-            .unversioned_rustls_crypto_provider(crate::settings::crypto())
-            .build();
+        let tls =
+            TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(evenkeel_io::crypto()).build();
         let agent =
             ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0).tls_config(tls).build().into();
         Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), login, agent, schemas: HashMap::new() })

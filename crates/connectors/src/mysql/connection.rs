@@ -89,7 +89,7 @@ pub struct Connection {
 impl Connection {
     pub fn open(address: &Address) -> Result<Self> {
         // The driver takes its cryptography from the process's default.
-        let _ = Arc::unwrap_or_clone(crate::settings::crypto()).install_default();
+        let _ = Arc::unwrap_or_clone(evenkeel_io::crypto()).install_default();
         let runtime = Arc::new(tokio::runtime::Builder::new_current_thread().enable_all().build()?);
         let options = &address.options;
         let connect = async {

@@ -5,12 +5,12 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use evenkeel_io::postgres::{Address, SslMode, tls_config};
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::frontend;
 use socket2::{Socket, TcpKeepalive};
 
-use super::address::{Address, SslMode};
 use super::pgoutput::Reader;
 use crate::fault::{Fault, Result, stuck};
 
@@ -76,8 +76,7 @@ fn open(address: &Address, timeout: Duration) -> io::Result<Socket> {
 
 impl Client {
     pub fn connect(address: &Address, more_settings: &[(&str, &str)]) -> Result<Self> {
-        let seconds = address.get("connect_timeout").and_then(|seconds| seconds.parse().ok()).filter(|&it| it > 0);
-        let timeout = Duration::from_secs(seconds.unwrap_or(10));
+        let timeout = address.connect_timeout();
         let connect = || {
             let socket = open(address, timeout)?;
             let mut client = Self { socket, tls: None, input: BytesMut::new(), scratch: vec![0; READ_BYTES] };
@@ -108,7 +107,15 @@ impl Client {
         if answer != *b"S" {
             return if address.ssl_mode == SslMode::Prefer { Ok(()) } else { stuck("the server does not offer TLS") };
         }
-        match self.tls.insert(super::tls::connection(address)?).complete_io(&mut self.socket) {
+        let config = tls_config(address).map_err(Fault::Stuck)?;
+        let name = address
+            .host()
+            .to_owned()
+            .try_into()
+            .or_else(|cause| stuck(format!("cannot use the host's name: {cause}")))?;
+        let connection = rustls::ClientConnection::new(config.into(), name)
+            .or_else(|cause| stuck(format!("cannot use TLS: {cause}")))?;
+        match self.tls.insert(connection).complete_io(&mut self.socket) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => stuck(format!("TLS failed: {error}")),
             other => Ok(other.map(drop)?),
         }

@@ -3,14 +3,12 @@
 //! The client is our own, on `postgres-protocol`'s messages and logins: no crate gives both a replication slot's exported
 //! snapshot and its stream, and this way queries, copies and the stream share one way to connect.
 
-mod address;
 mod catalog;
 mod client;
 mod pgoutput;
 mod sink;
 mod source;
 mod stream;
-mod tls;
 
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
@@ -45,4 +43,9 @@ fn lsn_text(lsn: u64) -> String {
 fn parse_lsn(text: &str) -> Option<u64> {
     let (high, low) = text.split_once('/')?;
     Some(u64::from(u32::from_str_radix(high, 16).ok()?) << 32 | u64::from(u32::from_str_radix(low, 16).ok()?))
+}
+
+fn address(options: &evenkeel_engine::sql::Options) -> crate::fault::Result<evenkeel_io::postgres::Address> {
+    let url = crate::settings::required(options, "url")?;
+    evenkeel_io::postgres::Address::parse("option url", url, &[]).map_err(crate::fault::Fault::Stuck)
 }

@@ -1,5 +1,6 @@
 //! Keeps a PostgreSQL table equal to ours. The version that it has reached is stored there, in the same transaction.
 
+use evenkeel_io::postgres::Address;
 use std::fmt::Write;
 
 use arrow::datatypes::{DataType, Schema};
@@ -8,12 +9,12 @@ use evenkeel_engine::sql::{Name, parse_name};
 use evenkeel_formats::{TextColumn, type_name};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::address::Address;
+use super::address;
 use super::client::Client;
 use super::{escape_identifier, escape_literal};
 use crate::fault::{Result, stuck};
 use crate::run::Run;
-use crate::settings::{required, table_of};
+use crate::settings::table_of;
 
 pub struct Settings {
     address: Address,
@@ -36,7 +37,7 @@ impl Settings {
             Some(name) => parse_name(name).map_err(|error| error.without_place().context("option table"))?,
             None => Name::bare(table_of(link)?.name),
         };
-        Ok(Self { address: Address::parse(required(&options, "url")?)?, table })
+        Ok(Self { address: address(&options)?, table })
     }
 }
 

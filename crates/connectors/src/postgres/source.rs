@@ -1,12 +1,13 @@
 //! A PostgreSQL database as a source: its slot, its publication, its snapshots and its stream.
 
+use evenkeel_io::postgres::Address;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use arrow::datatypes::DataType;
 use evenkeel_engine::service::Link;
 
-use super::address::Address;
+use super::address;
 use super::catalog::{self, Publication};
 use super::client::Client;
 use super::pgoutput::{self, Message};
@@ -14,7 +15,6 @@ use super::stream::Stream;
 use super::{escape_identifier, escape_literal, lsn_text, parse_lsn, qualified};
 use crate::fault::{Fault, Result, stuck};
 use crate::mirror::{EachRow, End, Event, Mirror, Position, Purpose, Selection, Shape, Snapshot, Upstream, lost};
-use crate::settings::required;
 
 const OWN_NAMES: (&str, &str) = ("search_path", "pg_catalog");
 const MICROS_NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1e6)::int8";
@@ -56,7 +56,7 @@ impl Settings {
         let options = link.options()?;
         let given = options.text("publication").map(str::to_owned);
         Ok(Self {
-            address: Address::parse(required(&options, "url")?)?,
+            address: address(&options)?,
             selection: Selection::parse(link, &options, Some("public"))?,
             publication: Publication { is_ours: given.is_none(), name: given.unwrap_or_else(|| own_name(link)) },
         })
@@ -78,7 +78,7 @@ fn drop_slot(client: &mut Client, slot: &str) -> Result<()> {
 pub fn release(link: &Link) -> Result<()> {
     let name = own_name(link);
     let release = || {
-        let mut client = Client::connect(&Address::parse(required(&link.options()?, "url")?)?, &[OWN_NAMES])?;
+        let mut client = Client::connect(&address(&link.options()?)?, &[OWN_NAMES])?;
         drop_slot(&mut client, &name)?;
         client.query(&format!("DROP PUBLICATION IF EXISTS {name}")).map(drop)
     };

@@ -47,7 +47,12 @@ fn keep(batch: u64, cases: &[(u64, String)]) -> Result<()> {
     let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?;
     let (is_miniature, is_manual) = (batch % 2 == 1, batch / 2 % 3 == 2);
     let config = if is_miniature { Config::default().miniature() } else { Config::default() };
-    let (mut db, mut generator) = (Database::open(folder.path(), config)?.connect(), Generator::new(!batch));
+    let elsewhere = crate::elsewhere::prepare(folder.path(), config.clone())?;
+    let (mut db, mut generator) = (Database::open(folder.path(), elsewhere)?.connect(), Generator::new(!batch));
+    let mut without_cluster = std::env::var_os("TEST_CLUSTER")
+        .map(|_| Database::open(folder.path(), config))
+        .transpose()?
+        .map(|it| it.connect());
     create_tables(&mut db, &mut generator)?;
     let refresh = if is_manual { "manual" } else { "on_commit" };
     for (seed, query) in cases {
@@ -66,6 +71,11 @@ fn keep(batch: u64, cases: &[(u64, String)]) -> Result<()> {
                 db.execute(&format!("REFRESH MATERIALIZED VIEW v{seed}"))?;
             }
             let (held, expected) = (rows(&mut db, &format!("SELECT * FROM v{seed}"))?, rows(&mut db, query)?);
+            if let Some(here) =
+                without_cluster.as_mut().map(|db| rows(db, query)).transpose()?.filter(|here| *here != expected)
+            {
+                return Err(format!("after commit {commit} the cluster gives {expected:?}, and not {here:?}").into());
+            }
             if held != expected {
                 return Err(format!("after commit {commit} the view has {held:?} and its query {expected:?}").into());
             }

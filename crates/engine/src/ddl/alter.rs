@@ -137,6 +137,7 @@ fn add_column(work: &Work, id: ObjectId, def: &mut TableDef, declared: &ColumnDe
         None => {}
     }
     def.columns.push(column);
+    crate::sql::check_columns(def.columns.len())?;
     Ok(())
 }
 

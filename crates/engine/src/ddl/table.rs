@@ -239,7 +239,7 @@ fn fill(work: &mut Work, id: ObjectId, rows: Option<Rows>, replaces: bool) -> Re
         let rows = target.with_sequence(target.assign(batch.columns(), batch.num_rows())?)?;
         target.stage(&mut staging, rows)?;
     }
-    work.notices.extend(target.expiry_notice());
+    work.notices.extend(crate::write::expiry_notice(target.expired));
     let (staged, how) = (staging.finish()?, Replacement { duplicates: Duplicates::Refuse, ..Replacement::default() });
     match replaces {
         true => target.overwrite(work, &staged, &how)?,

@@ -1,16 +1,16 @@
 //! Writes Delta Lake's log. Each entry also notes the whole state after it, so the next needs to read only that one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
+use evenkeel_io::files::{self as io, write_whole};
 use parquet::arrow::ArrowWriter;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::files::{Added, write_whole};
+use super::data::Added;
 use super::schema::Published;
 use crate::{Error, Result};
 
@@ -64,14 +64,20 @@ fn action(verb: &str, file: &Added, now: i64) -> Value {
     json!({verb: body})
 }
 
+/// Of the files in `folder` itself.
+fn names(folder: &Path) -> Result<Vec<String>> {
+    let own = io::list(folder)?.into_iter().filter(|file| file.path.parent() == Some(folder));
+    Ok(own.filter_map(|file| Some(file.path.file_name()?.to_str()?.to_owned())).collect())
+}
+
 /// The names in the log, each with its entry's number.
 fn entries(log: &Path) -> Result<Vec<(u64, String)>> {
-    let names = fs::read_dir(log)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-    Ok(names.filter_map(|name| Some((name.split('.').next()?.parse().ok()?, name))).collect())
+    let names = names(log)?;
+    Ok(names.into_iter().filter_map(|name| Some((name.split('.').next()?.parse().ok()?, name))).collect())
 }
 
 fn read_state(path: &Path) -> Result<State> {
-    let text = fs::read_to_string(path)?;
+    let text = String::from_utf8_lossy(&io::read(path)?).into_owned();
     let first: Option<Value> = text.lines().next().and_then(|line| serde_json::from_str(line).ok());
     first.and_then(|first| State::deserialize(first["commitInfo"].get("evenkeel")?).ok()).ok_or_else(|| {
         Error::invalid(format!(
@@ -100,20 +106,17 @@ pub(super) fn commit(folder: &Path, schema: &Published, files: Vec<Added>, versi
         actions
             .extend(old.files.iter().filter(|file| !new.files.contains(file)).map(|file| action("remove", file, now)));
         actions.extend(new.files.iter().filter(|file| !old.files.contains(file)).map(|file| action("add", file, now)));
-        if cfg!(unix) {
-            fs::File::open(folder)?.sync_all()?;
-        }
+        io::sync_folder(folder)?;
         write_whole(&entry(number), actions.iter().map(|action| format!("{action}\n")).collect::<String>().as_bytes())?;
         if number > 0 && number.is_multiple_of(ENTRIES_PER_CHECKPOINT) {
             checkpoint(&log, number, &new, now)?;
             let mut outdated = entries.iter().filter(|(old, _)| old + 2 * ENTRIES_PER_CHECKPOINT < number);
-            outdated.try_for_each(|(_, name)| fs::remove_file(log.join(name)))?;
+            outdated.try_for_each(|(_, name)| io::remove(&log.join(name)))?;
         }
     }
     let live = new.names();
-    let is_spent = |name: String| name != FOLDER && !live.contains(&name) && !new.retired.contains_key(&name);
-    let mut spent = fs::read_dir(folder)?.flatten().filter(|file| file.file_name().into_string().is_ok_and(is_spent));
-    Ok(spent.try_for_each(|file| fs::remove_file(file.path()))?)
+    let is_spent = |name: &&String| !live.contains(name) && !new.retired.contains_key(*name);
+    Ok(names(folder)?.iter().filter(is_spent).try_for_each(|name| io::remove(&folder.join(name)))?)
 }
 
 fn checkpoint(log: &Path, number: u64, state: &State, now: i64) -> Result<()> {
@@ -168,7 +171,11 @@ fn checkpoint(log: &Path, number: u64, state: &State, now: i64) -> Result<()> {
     });
     write_whole(
         &log.join(format!("{number:020}.checkpoint.parquet")),
-        &bytes.map_err(|error| Error::internal(error.to_string()))?,
+        bytes.map_err(|error| Error::internal(error.to_string()))?.as_slice(),
     )?;
-    write_whole(&log.join("_last_checkpoint"), json!({"version": number, "size": actions.len()}).to_string().as_bytes())
+    write_whole(
+        &log.join("_last_checkpoint"),
+        json!({"version": number, "size": actions.len()}).to_string().as_bytes(),
+    )?;
+    Ok(())
 }

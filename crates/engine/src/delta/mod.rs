@@ -1,16 +1,16 @@
-//! `publish = 'delta'`: a Delta Lake table under `DB/delta`, made of hard links to our own files.
+//! `publish = 'delta'`: a Delta Lake table under `delta` in the storage, made of links to our own files.
 //!
-//! A link outlives the file's name in `data/`, so VACUUM need not know what is published. The log is derived from the
+//! A link is a hard link, or a copy that the object store makes. It outlives the file's name in `data/`, so VACUUM need not know what is published. The log is derived from the
 //! catalog and never read back into it, so a crash can only leave it behind.
 
-mod files;
+mod data;
 mod log;
 mod schema;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
 use std::path::PathBuf;
 
+use evenkeel_io::files;
 use evenkeel_store::{Object, ObjectId, Store};
 use parking_lot::Mutex;
 
@@ -46,7 +46,7 @@ fn folder(store: &Store, object: &Object) -> PathBuf {
             .collect()
     };
     let name = evenkeel_store::Name::new(escaped(&object.name().schema), escaped(&object.name().name));
-    store.path().join("delta").join(name.to_string())
+    store.storage().join("delta").join(name.to_string())
 }
 
 impl Publisher {
@@ -76,25 +76,28 @@ fn publish(store: &Store, id: ObjectId) -> Result<()> {
     let (_alone, txn) = (store.lock_named("delta")?, store.begin()?);
     let Some(object) = txn.base().get(id).filter(|object| is_published(object)) else { return Ok(()) };
     let (table, folder) = (txn.table_of(object)?, folder(store, object));
-    fs::create_dir_all(folder.join(log::FOLDER))?;
+    files::create_folder(&folder.join(log::FOLDER))?;
     let schema = schema::Published::of(&table.def().columns);
+    let present = files::list(&folder)?.into_iter().map(|file| (file.path, file.size)).collect();
     let files = table
         .stored_rows()?
         .iter()
-        .map(|stored| files::add(&table, stored, &schema, &folder))
+        .map(|stored| data::add(&table, stored, &schema, &folder, &present))
         .collect::<Result<_>>()?;
     log::commit(&folder, &schema, files, txn.base().version, store.now() / 1000)
 }
 
 /// Removes the folders of tables that have been dropped or renamed, or are published no more.
 pub(crate) fn withdraw(store: &Store) -> Result<()> {
-    let Ok(entries) = fs::read_dir(store.path().join("delta")) else { return Ok(()) };
+    let all = store.storage().join("delta");
+    let logs =
+        files::list(&all)?.into_iter().filter(|file| file.path.parent().is_some_and(|it| it.ends_with(log::FOLDER)));
+    let mut folders: BTreeSet<PathBuf> =
+        logs.filter_map(|file| Some(all.join(file.path.strip_prefix(&all).ok()?.iter().next()?))).collect();
+    if folders.is_empty() {
+        return Ok(());
+    }
     let (_alone, txn) = (store.lock_named("delta")?, store.begin()?);
-    let kept: BTreeSet<PathBuf> =
-        txn.base().objects().filter(|it| is_published(it)).map(|it| folder(store, it)).collect();
-    let gone = entries
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| !kept.contains(path) && path.join(log::FOLDER).is_dir());
-    Ok(gone.into_iter().try_for_each(fs::remove_dir_all)?)
+    txn.base().objects().filter(|it| is_published(it)).for_each(|it| _ = folders.remove(&folder(store, it)));
+    Ok(folders.iter().try_for_each(|folder| files::remove_folder(folder))?)
 }

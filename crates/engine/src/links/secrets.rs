@@ -47,9 +47,10 @@ impl LinkDetails {
             let (name, mut shown) = (given.replace('.', "_"), value.to_owned());
             self.secrets.remove(&name);
             if let Some(secret) = secret_in(&name, value).filter(|_| !value.starts_with("env:")) {
-                if work.is_deploying {
-                    let refusal =
-                        format!("option {name} holds a password, and deployments are recorded: write 'env:NAME'");
+                if work.is_deploying || work.db.store.is_shared() {
+                    let why =
+                        if work.is_deploying { "deployments are recorded" } else { "other machines would need it too" };
+                    let refusal = format!("option {name} holds a password, and {why}: write 'env:NAME'");
                     return Err(Error::invalid(refusal).at(options.place(given)));
                 }
                 shown.replace_range(secret, STRUCK);

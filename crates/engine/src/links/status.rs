@@ -1,8 +1,7 @@
-//! How a link is doing. It changes many times a second and decides nothing, so it is a plain file and not a commit.
+//! How a link is doing. It changes many times a second and decides nothing, so it is no commit.
 
 use evenkeel_store::Locks;
 use std::fmt;
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,12 +47,14 @@ impl fmt::Display for State {
 }
 
 impl Link {
-    fn status_path(&self) -> PathBuf {
-        self.db.store.path().join("status").join(format!("{}.json", self.id))
-    }
-
     pub fn status(&self) -> Status {
-        let stored = std::fs::read(self.status_path()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let stored = self
+            .db
+            .store
+            .status(&self.id.to_string())
+            .ok()
+            .flatten()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut status: Status = stored.unwrap_or_default();
         status.complete_through = status.complete_through.max(self.progress.complete_through);
         if !matches!(status.state, State::Paused | State::Stopped) && !matches!(self.try_lock(), Ok(None)) {
@@ -64,14 +65,11 @@ impl Link {
 
     /// For the holder of the lock. A failure is no reason to stop the link.
     pub fn publish(&self, status: &Status) {
-        let (path, draft) = (self.status_path(), self.status_path().with_extension("new"));
-        let _ = (path.parent().map_or(Ok(()), std::fs::create_dir_all))
-            .and_then(|()| std::fs::write(&draft, serde_json::to_vec(status)?))
-            .and_then(|()| std::fs::rename(&draft, &path));
+        let _ = serde_json::to_vec(status).map(|status| self.db.store.set_status(&self.id.to_string(), Some(&status)));
     }
 
     pub(super) fn forget_status(&self) {
-        let _ = std::fs::remove_file(self.status_path());
+        let _ = self.db.store.set_status(&self.id.to_string(), None);
     }
 
     /// Tells whoever runs the link that someone waits for it to catch up, for as long as the result lives.

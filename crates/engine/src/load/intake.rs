@@ -6,12 +6,13 @@ use parking_lot::Mutex;
 
 use super::files::{self, LoadedFile};
 use super::settings::Settings;
-use super::snapshot::Dump;
+use super::snapshot::{Dump, Rows};
+use super::spread::{self, Spread};
 use super::{LoadReport, quarantine, stager};
 use crate::catalog::{self, Details};
 use crate::work::Work;
 use crate::write::Target;
-use crate::{Error, Result, ddl, sql};
+use crate::{Error, ErrorKind, Result, ddl, sql};
 
 /// The fields are those of the `Stager` that made it.
 pub(crate) struct Intake {
@@ -29,6 +30,8 @@ pub(crate) struct Intake {
     pub(super) staged: Staged,
     pub(super) rejects: Staged,
     pub(super) report: Mutex<LoadReport>,
+    /// A dump that has not been read, since a cluster is to do that.
+    pub(super) spread: Option<Spread>,
 }
 
 impl Intake {
@@ -42,8 +45,21 @@ impl Intake {
     }
 
     pub fn apply(&self, work: &mut Work) -> Result<String> {
-        work.notices.extend(self.notices.iter().cloned().chain(self.target.expiry_notice()));
-        let (counts, set_aside) = match self.reconcile(work)? {
+        let Some(spread) = &self.spread else { return self.apply_as_read(work) };
+        let mut fork = work.clone();
+        match self.apply_as_read(&mut fork) {
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                work.notices.push(spread::notice(error.message()));
+                let here = spread.read_here(work)?;
+                here.apply(work).inspect(|_| *self.report.lock() = here.report())
+            }
+            other => other.inspect(|_| *work = fork),
+        }
+    }
+
+    fn apply_as_read(&self, work: &mut Work) -> Result<String> {
+        work.notices.extend(self.notices.iter().cloned());
+        let (counts, set_aside, expired) = match self.reconcile(work)? {
             Some(id) => self.apply_to(work, id)?,
             None if self.rejects.rows() > 0 => {
                 return Err(Error::invalid(format!(
@@ -59,7 +75,8 @@ impl Intake {
         let Counts { inserted, updated, deleted, unchanged, repeated, late } = counts;
         let (table, quarantined, dry_run) =
             (self.name.to_string(), self.rejects.rows() + set_aside, self.settings.dry_run);
-        let (expired, skipped) = (self.target.expired, self.skipped);
+        let (expired, skipped) = (self.target.expired + expired, self.skipped);
+        work.notices.extend(crate::write::expiry_notice(expired));
         let report = LoadReport {
             table,
             inserted,
@@ -78,7 +95,8 @@ impl Intake {
         Ok(summary)
     }
 
-    fn apply_to(&self, work: &mut Work, id: ObjectId) -> Result<(Counts, u64)> {
+    /// Also returns how many rows it set aside, and how many a cluster found expired.
+    fn apply_to(&self, work: &mut Work, id: ObjectId) -> Result<(Counts, u64, u64)> {
         if self.retried.is_some_and(|version| version != quarantine::last_change(work, id)) {
             return Err(Error::conflict("the quarantine changed during the retry; run it again"));
         }
@@ -87,18 +105,18 @@ impl Intake {
         quarantine::store(work, id, &self.rejects, self.retried.is_some())?;
         let Some(snapshot) = &self.settings.snapshot else {
             let applied = work.txn.apply(id, &self.staged)?;
-            return Ok((applied.counts, quarantine::set_aside(work, id, &applied.too_old)?));
+            return Ok((applied.counts, quarantine::set_aside(work, id, &applied.too_old)?, 0));
         };
-        let dump = Dump { staged: &self.staged, spared: &self.spared, fingerprint: self.dump_fingerprint.clone() };
+        let rows = self.spread.as_ref().map_or(Rows::Staged(&self.staged), Rows::Spread);
+        let dump = Dump { rows, spared: &self.spared, fingerprint: self.dump_fingerprint.clone() };
         let unnamed = self.rejects.rows().saturating_sub(self.spared.iter().map(|keys| keys.len() as u64).sum());
         let keeping = (unnamed > 0 && snapshot.deletes()).then(|| snapshot.keeping());
         if keeping.is_some() {
             work.notices.push(format!("no missing row was deleted, because {unnamed} of the quarantined rows have no readable key and could be any of them"));
         }
-        Ok((
-            keeping.as_ref().unwrap_or(snapshot).apply(work, &Target::open(work, id)?, dump, self.settings.dry_run)?,
-            0,
-        ))
+        let (counts, expired) =
+            keeping.as_ref().unwrap_or(snapshot).apply(work, &Target::open(work, id)?, dump, self.settings.dry_run)?;
+        Ok((counts, 0, expired))
     }
 
     /// Creates the table, or gives it the columns that the input brought. Others may have done the same meanwhile.
@@ -124,7 +142,7 @@ impl Intake {
             || details.sequence != self.target.details.sequence
             || def.columns.iter().any(was_not_staged)
         {
-            return if self.staged.rows() == 0 { Ok(Some(id)) } else { Err(changed()) };
+            return if self.staged.rows() == 0 && self.spread.is_none() { Ok(Some(id)) } else { Err(changed()) };
         }
         let before = def.clone();
         for column in &staged_for.columns {

@@ -9,6 +9,7 @@ mod report;
 mod request;
 mod settings;
 mod snapshot;
+mod spread;
 mod stager;
 
 pub(crate) use self::appender::Appender;
@@ -20,3 +21,4 @@ pub use self::report::LoadReport;
 pub use self::request::Load;
 pub(crate) use self::request::{Request, Source};
 pub use self::settings::option_names;
+pub(crate) use self::spread::read_part;

@@ -13,6 +13,7 @@ use super::quarantine;
 use super::request::{Request, Source};
 use super::settings::Settings;
 use super::snapshot::LastDump;
+use super::spread::{self, Spread};
 use super::stager::Stager;
 use crate::catalog::{self, TableDetails};
 use crate::ddl::{self, column_named};
@@ -21,6 +22,10 @@ use crate::write::Target;
 use crate::{Error, Result};
 
 pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
+    read_with(work, request, work.db.cluster.is_some())
+}
+
+pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) -> Result<Intake> {
     let target = open_target(work, request)?;
     let mut settings = Settings::parse(&request.options, &target, work.zone())?;
     let is_retry = request.sources.iter().any(|source| matches!(source, Source::Quarantine));
@@ -63,10 +68,17 @@ pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
             return stager.finish();
         }
     }
+    if uses_cluster && stager.settings.snapshot.is_some() {
+        match Spread::of(work, request, &stager, all_are_files.then_some(&paths)) {
+            Ok(spread) => return Ok(Intake { spread: Some(spread), ..stager.finish()? }),
+            Err(reason) => stager.notices.push(spread::notice(reason)),
+        }
+    }
     if stager.target.def.columns.is_empty() && paths.len() > 1 {
         stager.inferred = Some(evenkeel_formats::infer(&paths, &stager.settings.read, &stager.format_target()?)?);
     }
-    let size = |path: &PathBuf| std::fs::metadata(path).map_or(0, |metadata| metadata.len());
+    let size = |path: &PathBuf| evenkeel_io::files::stat(path).ok().flatten().map_or(0, |file| file.size);
+    let size = |path: &PathBuf| if request.on_progress.is_some() { size(path) } else { 0 };
     let mut progress = Progress { done: 0, total: all_are_files.then(|| paths.iter().map(size).sum()), request };
     let mut tables = BTreeSet::new();
     for input in inputs {
@@ -86,10 +98,9 @@ pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
     stager.finish()
 }
 
-/// A path may also name a pipe, which can be read only once.
 fn regular_file(input: &Input) -> Option<PathBuf> {
     match input {
-        Input::File(path) if path.is_file() => Some(path.clone()),
+        Input::File(path) if evenkeel_formats::is_regular(path) => Some(path.clone()),
         _ => None,
     }
 }
@@ -142,7 +153,8 @@ fn inputs(request: &mut Request) -> Result<Vec<Input>> {
 }
 
 fn dump_fingerprint(paths: &[PathBuf]) -> Result<String> {
-    let mut hashes = paths.iter().map(|path| evenkeel_formats::fingerprint(path)).collect::<Result<Vec<u128>, _>>()?;
+    let mut hashes =
+        paths.iter().map(|path| evenkeel_formats::cheap_fingerprint(path)).collect::<Result<Vec<u128>, _>>()?;
     hashes.sort_unstable();
     Ok(format!("{:032x}", xxh3_128(&hashes.iter().flat_map(|hash| hash.to_le_bytes()).collect::<Vec<u8>>())))
 }

@@ -6,7 +6,9 @@ use evenkeel_formats::natural_key;
 use evenkeel_store::{Counts, Duplicates, Frame, Missing, Progress, Replacement, Staged};
 use serde::{Deserialize, Serialize};
 
+use super::spread::Spread;
 use crate::catalog;
+use crate::cluster::{Replaced, replace_with_dump};
 use crate::ddl::column_named;
 use crate::sql::Options;
 use crate::work::Work;
@@ -73,12 +75,13 @@ impl Snapshot {
         format!("snapshot_id {} is loaded already, with the same rows: skipped", self.id.as_deref().unwrap_or_default())
     }
 
-    pub fn apply(&self, work: &mut Work, target: &Target, dump: Dump, dry_run: bool) -> Result<Counts> {
+    /// Also returns how many rows a cluster found expired.
+    pub fn apply(&self, work: &mut Work, target: &Target, dump: Dump, dry_run: bool) -> Result<(Counts, u64)> {
         let last: LastDump = catalog::progress(work.txn.read(target.id)?)?;
         let is_again = self.compare(&last)?.is_eq();
         if is_again && dump.fingerprint.is_some() && dump.fingerprint == last.fingerprint {
             work.notices.push(self.skipped_notice());
-            return Ok(Counts::default());
+            return Ok(Default::default());
         }
         let how = Replacement {
             missing: self.missing.clone(),
@@ -86,10 +89,21 @@ impl Snapshot {
             ignore: self.ignored(target)?,
             spared: dump.spared.to_vec(),
         };
-        let applied = work.txn.replace(target.id, dump.staged, &how)?;
+        let Replaced { applied, rows, expired, .. } = match (dump.rows, work.db.cluster.clone()) {
+            (Rows::Staged(staged), _) => Replaced {
+                applied: work.txn.replace(target.id, staged, &how)?,
+                rows: staged.rows(),
+                expired: 0,
+                highest: None,
+            },
+            (Rows::Spread(it), Some(cluster)) => {
+                replace_with_dump(work, &*cluster, target, (&it.paths, &it.files), &how)?
+            }
+            (Rows::Spread(_), None) => return Err(Error::internal("a dump was left for a cluster, and there is none")),
+        };
         let (counts, id) = (applied.counts, self.id.as_deref().unwrap_or_default());
         if is_again {
-            if counts.inserted + counts.updated + counts.deleted > 0 || dump.staged.rows() != last.rows {
+            if counts.inserted + counts.updated + counts.deleted > 0 || rows != last.rows {
                 return Err(Error::invalid(format!(
                     "snapshot_id {id} is loaded already, with other rows: give a corrected dump a higher snapshot_id"
                 )));
@@ -107,14 +121,11 @@ impl Snapshot {
             }
         }
         if self.id.is_some() && !is_again {
-            let details = serde_json::to_value(LastDump {
-                snapshot_id: self.id.clone(),
-                fingerprint: dump.fingerprint,
-                rows: dump.staged.rows(),
-            })?;
+            let details =
+                serde_json::to_value(LastDump { snapshot_id: self.id.clone(), fingerprint: dump.fingerprint, rows })?;
             work.txn.set_progress(target.id, Progress { holds: Vec::new(), details })?;
         }
-        Ok(counts)
+        Ok((counts, expired))
     }
 
     /// Whether a quarantined row that cannot be told from the others could be taken for missing.
@@ -141,8 +152,13 @@ impl Snapshot {
     }
 }
 
+pub(super) enum Rows<'a> {
+    Staged(&'a Staged),
+    Spread(&'a Spread),
+}
+
 pub(super) struct Dump<'a> {
-    pub staged: &'a Staged,
+    pub rows: Rows<'a>,
     /// The keys of quarantined rows.
     pub spared: &'a [Frame],
     pub fingerprint: Option<String>,

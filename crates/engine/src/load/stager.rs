@@ -44,10 +44,21 @@ pub(super) struct Stager {
 }
 
 impl Stager {
-    pub fn new(work: &Work, request: &Request, mut target: Target, settings: Settings) -> Result<Self> {
+    pub fn new(work: &Work, request: &Request, target: Target, settings: Settings) -> Result<Self> {
+        let exists = work.txn.state().get(target.id).is_some();
+        Self::for_table(work, request, target, settings, exists)
+    }
+
+    pub fn for_table(
+        work: &Work,
+        request: &Request,
+        mut target: Target,
+        settings: Settings,
+        exists: bool,
+    ) -> Result<Self> {
         target.is_replaced = settings.snapshot.is_some();
         let store = &work.db.store;
-        let before = work.txn.state().get(target.id).map(|_| target.def.columns.clone());
+        let before = exists.then(|| target.def.columns.clone());
         let own_key = target.def.columns_of(&target.details.primary_key)?.into_iter().map(|column| column.name);
         Ok(Self {
             name: catalog::qualify(&request.table),
@@ -135,7 +146,7 @@ impl Stager {
         if rows.is_empty() { Ok(()) } else { self.target.stage(&mut self.staging, rows) }
     }
 
-    fn grow(&mut self, schema: &Schema) -> Result<()> {
+    pub fn grow(&mut self, schema: &Schema) -> Result<()> {
         let Target { def, details, .. } = &mut self.target;
         if def.columns.is_empty() && !schema.fields().is_empty() {
             let inferred = self.inferred.iter().flat_map(|inferred| inferred.fields().iter());
@@ -172,7 +183,7 @@ impl Stager {
         })
     }
 
-    fn rows(&self, work: &Work, changes: &Changes) -> Result<Frame> {
+    pub fn rows(&self, work: &Work, changes: &Changes) -> Result<Frame> {
         let (mut rows, target) = (self.frame(&changes.rows)?, &self.target);
         let only_deletes = changes.ops.as_ref().is_some_and(|ops| ops.iter().all(|op| *op == SourceOp::Delete));
         for column in target.def.columns.iter().filter(|column| column.default.is_some() || column.not_null) {
@@ -257,6 +268,7 @@ impl Stager {
             staged,
             rejects,
             report,
+            spread: None,
         })
     }
 }

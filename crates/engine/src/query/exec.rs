@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics, stats::Precision};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext, config::SessionConfig};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -15,24 +15,31 @@ use datafusion::physical_plan::{
 use evenkeel_store::Task;
 
 use super::Layout;
+use crate::cluster::PartitionRows;
 
 /// Fewer rows than this are not worth a thread.
 const ROWS_PER_PARTITION: usize = 32_768;
-const BATCH_ROWS: usize = 8192;
 
-pub(super) struct ScanExec {
-    label: String,
-    layout: Arc<Layout>,
-    partitions: Vec<Vec<Task>>,
+pub(crate) struct ScanExec {
+    pub label: String,
+    pub layout: Arc<Layout>,
+    pub partitions: Vec<Vec<Task>>,
     rows: Precision<usize>,
     properties: Arc<PlanProperties>,
 }
 
 impl ScanExec {
     /// `exact_rows` lets DataFusion answer `count(*)` without a scan.
-    pub fn new(label: String, layout: Layout, tasks: Vec<Task>, threads: usize, exact_rows: Option<usize>) -> Self {
+    pub fn new(
+        label: String,
+        layout: Layout,
+        tasks: Vec<Task>,
+        config: &SessionConfig,
+        exact_rows: Option<usize>,
+    ) -> Self {
         let total: usize = tasks.iter().map(|task| task.rows).sum();
-        let count = threads.min(total / ROWS_PER_PARTITION).min(tasks.len()).max(1);
+        let least = config.get_extension::<PartitionRows>().map_or(ROWS_PER_PARTITION, |rows| rows.0);
+        let count = config.target_partitions().min(total / least).min(tasks.len()).max(1);
         let (mut partitions, mut loads) = (vec![Vec::new(); count], vec![0; count]);
         // Dealt out by load, since masks make some stretches of a table dearer than others.
         for task in tasks {
@@ -92,12 +99,11 @@ impl ExecutionPlan for ScanExec {
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let layout = self.layout.clone();
         let batches = Task::run(self.partitions[partition].clone()).flat_map(move |frame| {
-            let (frame, layout) = (frame.map_err(crate::Error::from), layout.clone());
-            let rows = frame.as_ref().map_or(1, |frame| frame.len());
-            (0..rows).step_by(BATCH_ROWS).map(move |start| {
-                let frame = frame.as_ref().map_err(Clone::clone)?;
-                Ok(layout.batch(&frame.slice(start, BATCH_ROWS.min(rows - start)))?)
-            })
+            let (batches, error) = match frame {
+                Ok(frame) => (Some(layout.batches(frame)), None),
+                Err(error) => (None, Some(error)),
+            };
+            batches.into_iter().flatten().chain(error.map(|error| Err(error.into()))).map(|batch| Ok(batch?))
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::iter(batches))))
     }

@@ -6,11 +6,14 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray, n
 use arrow::compute::{CastOptions, cast_with_options, is_not_null, kernels::zip::zip};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use evenkeel_store::{Change, Column, ColumnId, Frame, system};
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::sql::hidden;
 
-#[derive(Clone, Debug)]
+const BATCH_ROWS: usize = 8192;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Origin {
     Stored(Column),
     /// The first of two system columns that is not NULL.
@@ -18,8 +21,9 @@ enum Origin {
     Change,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Layout {
+    #[serde(with = "as_ipc")]
     pub schema: SchemaRef,
     origins: Vec<Origin>,
     /// The names of the last columns, which `*` leaves out.
@@ -158,6 +162,11 @@ impl Layout {
         needed
     }
 
+    pub fn batches(&self, frame: Frame) -> impl Iterator<Item = Result<RecordBatch>> + use<> {
+        let (layout, rows) = (self.clone(), frame.len());
+        (0..rows).step_by(BATCH_ROWS).map(move |start| layout.batch(&frame.slice(start, BATCH_ROWS.min(rows - start))))
+    }
+
     pub fn batch(&self, frame: &Frame) -> Result<RecordBatch> {
         let array = |(origin, field): (&Origin, &Arc<Field>)| {
             let values = match origin {
@@ -201,5 +210,23 @@ fn change_name(change: Change) -> &'static str {
         Change::UpdateBefore => "UPDATE_BEFORE",
         Change::UpdateAfter => "UPDATE_AFTER",
         Change::Delete => "DELETE",
+    }
+}
+
+/// A schema as the start of an Arrow IPC stream.
+mod as_ipc {
+    use arrow::datatypes::SchemaRef;
+    use arrow::ipc::{reader::StreamReader, writer::StreamWriter};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(schema: &SchemaRef, to: S) -> Result<S::Ok, S::Error> {
+        StreamWriter::try_new(Vec::new(), schema)
+            .and_then(|it| it.into_inner())
+            .map_err(ser::Error::custom)?
+            .serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SchemaRef, D::Error> {
+        Ok(StreamReader::try_new(&Vec::<u8>::deserialize(from)?[..], None).map_err(de::Error::custom)?.schema())
     }
 }

@@ -9,9 +9,10 @@ mod prune;
 mod resolve;
 mod run;
 
+pub(crate) use self::exec::ScanExec;
 pub(crate) use self::layout::{Layout, as_type};
 pub(crate) use self::past::{dropped_at_tag, version_of};
 pub(crate) use self::provider::{Follow, Provider};
 pub(crate) use self::resolve::{Found, Resolver};
 pub use self::run::Rows;
-pub(crate) use self::run::{execute, explain, rows};
+pub(crate) use self::run::{batches, execute, explain, rows};

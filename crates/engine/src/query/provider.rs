@@ -116,7 +116,8 @@ impl Provider {
                 }
                 None => {
                     let is_own = |id| table.def().column(id).is_ok();
-                    table.scan(&shown.needed_as_views(), Some(&|zones: &ZoneStats| filters.keep(zones, &is_own)))?
+                    let keep = |zones: &ZoneStats| filters.keep(zones, &is_own);
+                    table.scan(&shown.needed_as_views(), filters.can_prune().then_some(&keep))?
                 }
             },
             &Source::History { clock, floor, at } => {
@@ -178,6 +179,6 @@ impl TableProvider for Provider {
         let is_whole = matches!(self.source, Source::Rows) && filters.is_empty() && self.table.is_current();
         let exact_rows = is_whole.then(|| self.table.object().row_count() as usize);
         let label = self.table.object().name().to_string();
-        Ok(Arc::new(ScanExec::new(label, shown, tasks, session.config().target_partitions(), exact_rows)))
+        Ok(Arc::new(ScanExec::new(label, shown, tasks, session.config(), exact_rows)))
     }
 }

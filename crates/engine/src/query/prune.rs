@@ -37,6 +37,10 @@ impl Filters {
         Ok(prepared)
     }
 
+    pub fn can_prune(&self) -> bool {
+        self.predicate.is_some()
+    }
+
     /// Which zones can hold a wanted row, judged by the columns that `is_usable` admits.
     pub fn keep(&self, zones: &ZoneStats, is_usable: &dyn Fn(ColumnId) -> bool) -> Option<Vec<bool>> {
         self.predicate.as_ref()?.prune(&Zones { zones, layout: &self.layout, is_usable }).ok()

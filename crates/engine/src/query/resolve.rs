@@ -41,8 +41,8 @@ pub(crate) struct Found {
 }
 
 pub(crate) struct Resolver<'a> {
-    work: &'a Work,
-    session: &'a SessionState,
+    pub(super) work: &'a Work,
+    pub(super) session: &'a SessionState,
     /// Set while views are being refreshed or checked, when each is read as it stands.
     raw: bool,
     /// Reads every table at this version, whether or not retention still promises it.
@@ -260,7 +260,7 @@ impl Relations for Resolver<'_> {
 /// Resolves names for a stored query, in that query's session.
 struct Scoped<'a> {
     resolver: &'a Resolver<'a>,
-    session: &'a SessionState,
+    pub(super) session: &'a SessionState,
 }
 
 impl Relations for Scoped<'_> {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::execution::SessionState;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{displayable, execute_stream};
 use futures::FutureExt;
 use futures::StreamExt;
 use futures::executor::block_on;
@@ -16,7 +17,7 @@ use super::Resolver;
 use crate::database::Shared;
 use crate::interrupt::Interrupt;
 use crate::sql::Query;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, cluster};
 
 /// A query's result, as Arrow batches. It reads one version of the database, however long it is kept.
 pub struct Rows {
@@ -27,6 +28,10 @@ pub struct Rows {
 impl Rows {
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    pub(crate) fn new(schema: SchemaRef, batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static) -> Self {
+        Self { schema, batches: Box::new(batches) }
     }
 
     pub(crate) fn of(batch: RecordBatch) -> Self {
@@ -68,7 +73,16 @@ pub(crate) fn rows(resolver: &Resolver, query: &Query) -> Result<Rows> {
 
 pub(crate) fn explain(resolver: &Resolver, query: &Query, analyze: bool, verbose: bool) -> Result<Rows> {
     let plan = evenkeel_incremental::correct(&resolver.planner().query(query)?.plan)?;
-    resolver.run(&LogicalPlanBuilder::from(plan).explain(verbose, analyze)?.build()?)
+    let rows = resolver.run(&LogicalPlanBuilder::from(plan.clone()).explain(verbose, analyze)?.build()?)?;
+    let verdict = if analyze { None } else { cluster::prepare(&resolver.work.db, resolver.session, &plan)? };
+    let text = match verdict {
+        None => return Ok(rows),
+        Some(Ok(job)) => displayable(job.plan.as_ref()).indent(false).to_string(),
+        Some(Err(reason)) => format!("not used, because {reason}"),
+    };
+    let line = ["cluster", &text].map(|text| Arc::new(StringArray::from(vec![text])) as ArrayRef);
+    let line = RecordBatch::try_new(rows.schema(), line.into())?;
+    Ok(Rows::new(rows.schema, rows.batches.chain([Ok(line)])))
 }
 
 /// A hash join cannot spill, so a plan that runs out of memory before its first row is run again with merge joins.
@@ -87,19 +101,28 @@ pub(crate) fn execute(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPl
 
 /// The caller's thread polls the plan, and DataFusion's own tasks go to the database's runtime.
 fn start(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPlan) -> Result<Rows> {
+    if let Some(Ok(job)) = cluster::prepare(db, session, plan)? {
+        return Ok(job.rows());
+    }
     let _entered = db.handle.enter();
-    let (physical, interrupt) = (block_on(session.create_physical_plan(plan))?, Interrupt::current());
-    let (schema, db) = (physical.schema(), db.clone());
-    let mut stream = Some(execute_stream(physical, session.task_ctx())?);
-    let batches = std::iter::from_fn(move || {
+    let physical = block_on(session.create_physical_plan(plan))?;
+    Ok(Rows::new(physical.schema(), batches(db, execute_stream(physical, session.task_ctx())?, Error::from)))
+}
+
+pub(crate) fn batches(
+    db: &Arc<Shared>,
+    stream: SendableRecordBatchStream,
+    explain: fn(DataFusionError) -> Error,
+) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
+    let (db, interrupt, mut stream) = (db.clone(), Interrupt::current(), Some(stream));
+    std::iter::from_fn(move || {
         let _entered = db.handle.enter();
-        let batch = stream.as_mut()?.next().map(|batch| batch.map(|batch| batch.map_err(Error::from)));
+        let batch = stream.as_mut()?.next().map(|batch| batch.map(|batch| batch.map_err(explain)));
         let next = match &interrupt {
             Some(interrupt) => interrupt.wait_for(&db.handle, batch).unwrap_or_else(|error| Some(Err(error))),
             None => block_on(batch),
         };
         stream.take_if(|_| !matches!(next, Some(Ok(_))));
         next
-    });
-    Ok(Rows { schema, batches: Box::new(batches) })
+    })
 }

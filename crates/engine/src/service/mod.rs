@@ -9,6 +9,7 @@ pub use evenkeel_store::{Change, Column, ColumnId, ObjectId};
 
 pub use self::subscription::Subscription;
 use crate::catalog::{self, Details};
+pub use crate::cluster::{Cluster, Job, Wire, Worker, may_come_twice};
 pub use crate::connection::{Client, Description};
 pub use crate::interrupt::Interrupt;
 pub use crate::links::{

@@ -4,17 +4,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, config::ConfigOptions, internal_datafusion_err};
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
-
-#[derive(Debug)]
-pub(super) struct ForgetConstants;
 
 fn adds_nulls(plan: &dyn ExecutionPlan) -> bool {
     let plan = plan as &dyn std::any::Any;
@@ -25,36 +21,22 @@ fn adds_nulls(plan: &dyn ExecutionPlan) -> bool {
         || plan.downcast_ref::<AggregateExec>().is_some_and(|it| !it.group_expr().is_single())
 }
 
-impl PhysicalOptimizerRule for ForgetConstants {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let guard = |plan: Arc<dyn ExecutionPlan>| {
-            let has_constants =
-                |input: &&Arc<dyn ExecutionPlan>| !input.equivalence_properties().constants().is_empty();
-            match adds_nulls(plan.as_ref()) && plan.children().iter().chain([&&plan]).any(has_constants) {
-                true => Ok(Transformed::yes(ForgetExec::over(plan))),
-                false => Ok(Transformed::no(plan)),
-            }
-        };
-        plan.transform_up(guard).data()
-    }
-
-    fn name(&self) -> &str {
-        "ForgetConstants"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
+pub(super) fn forget_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let has_constants = |input: &&Arc<dyn ExecutionPlan>| !input.equivalence_properties().constants().is_empty();
+    match adds_nulls(plan.as_ref()) && plan.children().iter().chain([&&plan]).any(has_constants) {
+        true => Ok(Transformed::yes(ForgetExec::over(plan))),
+        false => Ok(Transformed::no(plan)),
     }
 }
 
 #[derive(Debug)]
-struct ForgetExec {
+pub(crate) struct ForgetExec {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
 impl ForgetExec {
-    fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub fn over(input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let partitioning =
             datafusion::physical_plan::Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let properties = PlanProperties::new(

@@ -8,24 +8,20 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Result, config::ConfigOptions};
+use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, Signature};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::{ExecutionPlan, aggregates::AggregateExec};
 
 type Call = Arc<AggregateFunctionExpr>;
-
-#[derive(Debug)]
-pub(super) struct ReleaseDistinctSets;
 
 fn keeps_capacity(call: &Call) -> bool {
     call.is_distinct() && call.fun().name() == "count" && call.groups_accumulator_supported()
 }
 
-fn release(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+pub(super) fn release(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
     let is_affected = |it: &&AggregateExec| !it.group_expr().is_empty() && it.aggr_expr().iter().any(keeps_capacity);
     let Some(aggregate) = plan.downcast_ref::<AggregateExec>().filter(is_affected) else {
         return Ok(Transformed::no(plan));
@@ -42,20 +38,6 @@ fn release(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn Execution
     };
     let calls = aggregate.aggr_expr().iter().map(wrap).collect::<Result<Vec<_>>>()?;
     Ok(Transformed::yes(Arc::new(aggregate.with_new_aggr_exprs(calls))))
-}
-
-impl PhysicalOptimizerRule for ReleaseDistinctSets {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        plan.transform_up(release).data()
-    }
-
-    fn name(&self) -> &str {
-        "ReleaseDistinctSets"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -9,12 +9,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, config::ConfigOptions};
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
@@ -27,24 +26,10 @@ use parking_lot::Mutex;
 const MOST_GROUPS: usize = 256;
 const CACHE_BITS: u32 = 10;
 
-#[derive(Debug)]
-pub(super) struct GroupFewValues;
-
-impl PhysicalOptimizerRule for GroupFewValues {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let wrap = |plan: Arc<dyn ExecutionPlan>| match plan.downcast_ref::<AggregateExec>().filter(|it| fits(it)) {
-            Some(aggregate) => Ok(Transformed::yes(Arc::new(FewGroupsExec(Arc::new(aggregate.clone()))) as _)),
-            None => Ok(Transformed::no(plan)),
-        };
-        plan.transform_up(wrap).data()
-    }
-
-    fn name(&self) -> &str {
-        "GroupFewValues"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
+pub(super) fn group_few_values(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    match plan.downcast_ref::<AggregateExec>().filter(|it| fits(it)) {
+        Some(aggregate) => Ok(Transformed::yes(Arc::new(FewGroupsExec(Arc::new(aggregate.clone()))) as _)),
+        None => Ok(Transformed::no(plan)),
     }
 }
 

@@ -14,6 +14,44 @@ use datafusion::physical_expr_common::datum::apply;
 
 use super::{time_zone_name, types::timestamp};
 
+/// One of our own scalar functions as data, from which another process can make it again.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) enum Recipe {
+    Checked(String),
+    Nearest(i8),
+    AtTimeZone(Arc<str>),
+    Calendar(String),
+    Incremental(evenkeel_incremental::Recipe),
+}
+
+impl Recipe {
+    pub fn of(function: &ScalarUDF) -> Option<Self> {
+        let (own, name) = (function.inner(), function.name());
+        (own.downcast_ref().map(|it: &Checked| Self::Checked(it.ops.iter().map(Operator::to_string).collect())))
+            .or_else(|| own.downcast_ref().map(|it: &Nearest| Self::Nearest(it.scale)))
+            .or_else(|| own.downcast_ref().map(|it: &AtTimeZone| Self::AtTimeZone(it.session_zone.clone())))
+            .or_else(|| {
+                super::calendar::function(name).filter(|it| it == function).map(|_| Self::Calendar(name.into()))
+            })
+            .or_else(|| evenkeel_incremental::Recipe::of(function).map(Self::Incremental))
+    }
+
+    pub fn make(self) -> Option<ScalarUDF> {
+        let operator = |sign| match sign {
+            '+' => Operator::Plus,
+            '-' => Operator::Minus,
+            _ => Operator::Multiply,
+        };
+        match self {
+            Self::Checked(signs) => Some(chain(signs.chars().map(operator).collect())),
+            Self::Nearest(scale) => Some(nearest(scale)),
+            Self::AtTimeZone(zone) => Some(at_time_zone(&zone)),
+            Self::Calendar(name) => super::calendar::function(&name),
+            Self::Incremental(recipe) => Some(recipe.make()),
+        }
+    }
+}
+
 /// `current_version()`.
 pub(super) fn current_version(version: u64) -> ScalarUDF {
     CurrentVersion { version, signature: Signature::nullary(Volatility::Stable) }.into()
@@ -56,8 +94,12 @@ pub(super) fn checked(left: Expr, op: Operator, right: Expr) -> Expr {
     };
     ops.push(op);
     args.push(right);
+    chain(ops).call(args)
+}
+
+fn chain(ops: Vec<Operator>) -> ScalarUDF {
     let name = format!("checked[{}]", ops.iter().map(Operator::to_string).collect::<String>());
-    ScalarUDF::from(Checked { name, ops, signature: Signature::variadic_any(Volatility::Immutable) }).call(args)
+    ScalarUDF::from(Checked { name, ops, signature: Signature::variadic_any(Volatility::Immutable) })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

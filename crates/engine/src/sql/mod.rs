@@ -18,8 +18,12 @@ mod sum;
 mod types;
 mod write;
 
+pub(crate) use constants::ForgetExec;
+pub(crate) use functions::Recipe;
 pub use options::{Options, Period};
+pub(crate) use parser::check_columns;
 pub use parser::{parse, parse_name, parse_query};
+pub(crate) use physical::rules as physical_rules;
 pub use plan::{
     PlannedQuery, Planner, Probe, Read, Reference, Relation, Relations, Timeline, Version, Watermark, hidden,
 };

@@ -10,24 +10,48 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-pub(super) fn rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Rewrites each step of a plan, inputs first.
+#[derive(Debug)]
+struct Rule {
+    name: &'static str,
+    rewrite: fn(Plan) -> Result<Transformed<Plan>>,
+}
+
+/// A plan for a cluster goes without the steps that only this process can run.
+pub(crate) fn rules(is_for_cluster: bool) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
+    let own = |name, rewrite| Arc::new(Rule { name, rewrite });
     // It finds columns by name, so above a join of two that share one it can test the wrong column. The logical plan has
     // had its filters pushed down already, and our scans take none at this stage.
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
-    rules.insert(0, Arc::new(super::constants::ForgetConstants));
-    rules.insert(rules.len() - 1, Arc::new(RestoreSorts));
-    rules.insert(rules.len() - 1, Arc::new(YieldAfterJoins));
-    rules.push(Arc::new(super::distinct_memory::ReleaseDistinctSets));
-    rules.push(Arc::new(super::few_groups::GroupFewValues));
+    rules.insert(0, own("ForgetConstants", super::constants::forget_constants));
+    rules.insert(rules.len() - 1, own("RestoreSorts", restore_sorts));
+    rules.insert(rules.len() - 1, own("YieldAfterJoins", yield_after_joins));
+    if !is_for_cluster {
+        rules.push(own("ReleaseDistinctSets", super::distinct_memory::release));
+        rules.push(own("GroupFewValues", super::few_groups::group_few_values));
+    }
     rules
 }
 
-/// A sort by a constant column is dropped, and moving a projection can then forget that the column is constant.
-#[derive(Debug)]
-struct RestoreSorts;
+impl PhysicalOptimizerRule for Rule {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        plan.transform_up(self.rewrite).data()
+    }
 
-fn restore_sorts(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// A sort by a constant column is dropped, and moving a projection can then forget that the column is constant.
+fn restore_sorts(plan: Plan) -> Result<Transformed<Plan>> {
     let (mut inputs, mut lacks_one): (Vec<_>, _) = (plan.children().into_iter().cloned().collect(), false);
     for (input, required) in inputs.iter_mut().zip(plan.required_input_ordering()) {
         let Some(order) = required.map(|required| required.into_single()) else { continue };
@@ -39,38 +63,10 @@ fn restore_sorts(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn Exe
     Ok(if lacks_one { Transformed::yes(replace_children_if_necessary(plan, inputs)?) } else { Transformed::no(plan) })
 }
 
-impl PhysicalOptimizerRule for RestoreSorts {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        plan.transform_up(restore_sorts).data()
-    }
-
-    fn name(&self) -> &str {
-        "RestoreSorts"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
-
 /// DataFusion yields only where it reads. A join can give billions of rows between two reads, and could not be stopped.
-#[derive(Debug)]
-struct YieldAfterJoins;
-
-impl PhysicalOptimizerRule for YieldAfterJoins {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let wrap = |plan: Arc<dyn ExecutionPlan>| match plan.name().ends_with("JoinExec") {
-            true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _)),
-            false => Ok(Transformed::no(plan)),
-        };
-        plan.transform_up(wrap).data()
-    }
-
-    fn name(&self) -> &str {
-        "YieldAfterJoins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
+fn yield_after_joins(plan: Plan) -> Result<Transformed<Plan>> {
+    match plan.name().ends_with("JoinExec") {
+        true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _)),
+        false => Ok(Transformed::no(plan)),
     }
 }

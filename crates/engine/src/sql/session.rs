@@ -33,7 +33,7 @@ pub fn session_state(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usiz
         .with_config(config)
         .with_runtime_env(runtime)
         .with_optimizer_rules(evenkeel_incremental::optimiser_rules())
-        .with_physical_optimizer_rules(super::physical::rules())
+        .with_physical_optimizer_rules(super::physical::rules(false))
         .with_expr_planners(planners)
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())

@@ -17,7 +17,7 @@ use super::refresh::Refresher;
 use super::{narrow, reshape, tables};
 use crate::catalog::{self, Details, Role};
 use crate::query::Follow;
-use crate::query::{self, Layout, Provider, Resolver};
+use crate::query::{Layout, Provider, Resolver};
 use crate::watermarks;
 use crate::{Error, Result};
 
@@ -86,8 +86,7 @@ impl Refresher<'_> {
             session.mark_start_execution();
             let resolver = Resolver::for_view(self.work, &session).metered(&self.meter);
             let query = evenkeel_incremental::refine(&resolver.bound(&self.details.query)?.plan)?;
-            let rows = query::execute(&self.work.db, &session, &query)?;
-            return tables::replace(self.work, self.id, rows, &zone, |_| {});
+            return tables::replace(self.work, self.id, (&session, &query), &zone, None).map(drop);
         };
         let query = self.query(&compiled, plan, None)?;
         if self.fill(&compiled, plan, plan.states().iter().position(|state| state.is_output), &query)? {
@@ -150,10 +149,16 @@ impl Refresher<'_> {
         query: &LogicalPlan,
     ) -> Result<bool> {
         let table = state.map_or(Ok(self.id), |state| self.state_table(plan, state))?;
-        let (rows, mut oversized) = (query::execute(&self.work.db, &compiled.session, query)?, BTreeSet::new());
-        tables::replace(self.work, table, rows, &self.details.time_zone, |batch| {
-            oversized.extend(state.and_then(|state| plan.oversized(state, batch)))
-        })?;
+        let sizes = state.and_then(|state| plan.group_sizes(state));
+        let largest = tables::replace(
+            self.work,
+            table,
+            (&compiled.session, query),
+            &self.details.time_zone,
+            sizes.map(|(column, _)| column),
+        )?;
+        let is_oversized = largest.is_some_and(|rows| rows > self.work.db.max_cell_rows);
+        let oversized = sizes.filter(|_| is_oversized).map(|(_, aggregate)| aggregate).into_iter().collect();
         self.split_more(plan, state, oversized, self.work.db.max_cell_rows)
     }
 

@@ -4,18 +4,21 @@ use std::collections::HashSet;
 
 use arrow::array::AsArray;
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::max;
 use arrow::datatypes::Int64Type;
 use arrow::datatypes::{DataType, Schema, TimeUnit};
 use arrow::row::{RowConverter, SortField};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use evenkeel_formats::{column_type, convert};
 use evenkeel_incremental::Delta;
 use evenkeel_store::{Column, ColumnId, Frame, ObjectId, Op, Replacement, TableDef};
 use evenkeel_store::{Table, Task, ZoneStats, system};
 
-use crate::query::as_type;
+use crate::query::{self, as_type};
 use crate::work::Work;
 use crate::write::with_op;
-use crate::{Result, Rows};
+use crate::{Result, cluster};
 
 /// A column type that gives every value of this type back exactly.
 pub(super) fn exact_type(of: &DataType) -> Result<DataType> {
@@ -61,22 +64,26 @@ pub(crate) fn to_frame(batch: &RecordBatch, columns: &[Column], zone: &str) -> R
     })
 }
 
-/// Makes the table hold `rows`, writing only the difference. `inspect` sees each batch.
+/// Makes the table hold the query's rows, writing only the difference. Returns the highest value in column `watched`.
 pub(super) fn replace(
     work: &mut Work,
     id: ObjectId,
-    rows: Rows,
+    (session, query): (&SessionState, &LogicalPlan),
     zone: &str,
-    mut inspect: impl FnMut(&RecordBatch),
-) -> Result<()> {
-    let (def, mut staging) = (work.txn.read(id)?.table()?.clone(), work.db.store.unordered_staging());
-    for batch in rows {
+    watched: Option<usize>,
+) -> Result<Option<i64>> {
+    if let Some(replaced) = cluster::replace_with_query(work, id, (session, query), zone, watched)? {
+        return Ok(replaced.highest);
+    }
+    let (def, mut staging, mut highest) =
+        (work.txn.read(id)?.table()?.clone(), work.db.store.unordered_staging(), None);
+    for batch in query::execute(&work.db, session, query)? {
         let batch = batch?;
-        inspect(&batch);
+        highest = highest.max(watched.and_then(|at| max(batch.columns().get(at)?.as_primitive_opt::<Int64Type>()?)));
         staging.push(&def, to_frame(&batch, &def.columns, zone)?)?;
     }
     work.txn.replace(id, &staging.finish()?, &Replacement::default())?;
-    Ok(())
+    Ok(highest)
 }
 
 /// `change` is consolidated.

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::{Int8Type, UInt64Type};
 use evenkeel_store::{Counts, Frame, Name, Op, Order, Staging};
 
-pub(crate) use self::target::{Target, with_op};
+pub(crate) use self::target::{Target, expiry_notice, with_op};
 use crate::query::Resolver;
 use crate::sql::{Action, Write, WritePlan};
 use crate::work::Work;
@@ -34,7 +34,7 @@ pub(crate) fn run(work: &mut Work, write: &Write) -> Result<String> {
     }
     let found = resolver.finish();
     work.consumed.extend(found.consumed);
-    work.notices.extend(found.notices.into_iter().chain(target.expiry_notice()));
+    work.notices.extend(found.notices.into_iter().chain(expiry_notice(target.expired)));
     let count = rows.count;
     let counts = rows.apply(work, &target, write.overwrites())?;
     if counts.late > 0 {

@@ -20,7 +20,7 @@ pub(crate) struct Target {
     pub def: TableDef,
     pub details: TableDetails,
     zone: String,
-    now: i64,
+    pub now: i64,
     /// How many rows were for partitions that have expired.
     pub expired: u64,
     /// Whether the rows are compared with the table as a whole, and so cannot include deletes.
@@ -178,15 +178,12 @@ impl Target {
         }
         Ok(counts)
     }
+}
 
-    pub fn expiry_notice(&self) -> Option<String> {
-        (self.expired > 0).then(|| {
-            format!(
-                "{} of the rows were skipped, because their partitions are older than partition_retention",
-                self.expired
-            )
-        })
-    }
+pub(crate) fn expiry_notice(expired: u64) -> Option<String> {
+    (expired > 0).then(|| {
+        format!("{expired} of the rows were skipped, because their partitions are older than partition_retention")
+    })
 }
 
 pub(crate) fn with_op(rows: Frame, op: Op) -> Frame {

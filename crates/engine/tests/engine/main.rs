@@ -2,6 +2,8 @@
 
 mod deploy;
 mod docs;
+#[path = "../../examples/support/elsewhere.rs"]
+mod elsewhere;
 mod events;
 mod front;
 mod model;

@@ -37,7 +37,8 @@ impl Sandbox {
         let clock = Arc::new(AtomicI64::new(START_MICROS));
         let shared = clock.clone();
         let config = config.with_clock(move || shared.load(Ordering::SeqCst));
-        Self { folder: Arc::new(tempfile::tempdir().unwrap()), clock, config }
+        let folder = Arc::new(tempfile::tempdir().unwrap());
+        Self { config: crate::elsewhere::prepare(&folder.path().join("db"), config).unwrap(), folder, clock }
     }
 
     /// Each call makes a handle of its own, as another process would have.

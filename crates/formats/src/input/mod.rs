@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(crate) use self::parquet::{ParquetFile, Slice, json_block};
 pub(crate) use blocks::{Block, Blocks, Framing, Part, Splitter};
 pub(crate) use encoding::Utf8Reader;
-pub use paths::{expand, fingerprint, matching, natural_key};
+pub use paths::{cheap_fingerprint, expand, fingerprint, is_regular, matching, natural_key};
 pub(crate) use spool::Spool;
 
 use crate::error::{Error, Result};

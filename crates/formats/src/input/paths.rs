@@ -1,19 +1,21 @@
 //! Finding files, and telling one that was seen before.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use xxhash_rust::xxh3::Xxh3;
+use evenkeel_io::files;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::error::{Error, Result};
 
 /// Symbolic links can make a folder contain itself.
 const MAX_FOLDER_DEPTH: usize = 32;
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// The files that a path, a folder or a glob names, in natural order: `part-2` comes before `part-10`.
 pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
-    if !pattern.contains(['*', '?', '[']) {
+    if !pattern.contains(WILDCARDS) && !files::is_remote(pattern) {
         fs::metadata(pattern).map_err(|cause| Error::io(pattern, cause))?;
     }
     Some(matching(pattern)?)
@@ -25,14 +27,39 @@ pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
 pub fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     match fs::metadata(pattern) {
+        _ if files::is_remote(pattern) => files.extend(objects(pattern)?.into_iter().map(|entry| entry.path)),
         Ok(_) => collect(Path::new(pattern), 0, &mut files)?,
-
         Err(_) => collect_matches(pattern, &mut files)?,
     }
 
     files.sort_by_cached_key(|path| (natural_key(path), path.clone()));
     files.dedup();
     Ok(files)
+}
+
+/// The objects that a key, a prefix or a glob names. As with files, a match takes in all that lies below it.
+fn objects(pattern: &str) -> Result<Vec<files::Entry>> {
+    let failed = |cause| Error::io(pattern, cause);
+    let pattern = pattern.trim_end_matches('/');
+    let plain = pattern.find(WILDCARDS).map_or(pattern.len(), |at| pattern[..at].rfind('/').unwrap_or(0));
+    if plain <= "s3://".len() {
+        return Err(Error::in_file(pattern, "it must start with the name of one bucket"));
+    }
+    if let Some(only) = files::stat(Path::new(pattern)).map_err(failed)? {
+        return Ok(vec![only]);
+    }
+    let (prefix, wanted) = (Path::new(&pattern[..plain]), pattern[plain..].trim_start_matches('/'));
+    let asks_for_hidden = is_hidden(Path::new(wanted));
+    let glob = glob::Pattern::new(wanted).map_err(|cause| Error::in_file(pattern, cause))?;
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let is_wanted = |below: &Path| {
+        below.ancestors().any(|part| glob.matches_path_with(part, options))
+            && (asks_for_hidden || !below.ancestors().any(is_hidden))
+    };
+    let mut found = files::list(prefix).map_err(failed)?;
+    // Some tools mark each folder with an empty object.
+    found.retain(|entry| entry.size > 0 && entry.path.strip_prefix(prefix).is_ok_and(is_wanted));
+    Ok(found)
 }
 
 fn collect_matches(pattern: &str, files: &mut Vec<PathBuf>) -> Result<()> {
@@ -89,7 +116,7 @@ pub fn natural_key(name: impl AsRef<std::ffi::OsStr>) -> Vec<u8> {
 /// The XXH3 hash of a file's content.
 pub fn fingerprint(path: &Path) -> Result<u128> {
     let failed = |cause| Error::io(path.display(), cause);
-    let mut file = File::open(path).map_err(failed)?;
+    let mut file = files::open(path).map_err(failed)?;
     let (mut hash, mut buffer) = (Xxh3::new(), vec![0; 1 << 18]);
     loop {
         match file.read(&mut buffer).map_err(failed)? {
@@ -97,4 +124,17 @@ pub fn fingerprint(path: &Path) -> Result<u128> {
             read => hash.update(&buffer[..read]),
         }
     }
+}
+
+/// Equal for equal content, as far as that can be told without fetching an object.
+pub fn cheap_fingerprint(path: &Path) -> Result<u128> {
+    match files::stat(path).map_err(|cause| Error::io(path.display(), cause))? {
+        Some(files::Entry { tag: Some(tag), size, .. }) => Ok(xxh3_128(format!("{size} {tag}").as_bytes())),
+        _ => fingerprint(path),
+    }
+}
+
+/// Whether it can be read more than once. A pipe has a path too.
+pub fn is_regular(path: &Path) -> bool {
+    files::is_remote(path) || path.is_file()
 }

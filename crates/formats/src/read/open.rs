@@ -1,8 +1,9 @@
 //! Finds out what an input is, and sets up its reader.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
+
+use evenkeel_io::files;
 
 use super::parquet_rows::ParquetRows;
 use super::text::{Reopen, TextReader};
@@ -11,7 +12,7 @@ use crate::changes::Target;
 use crate::csv::{Header, sniff};
 use crate::error::{Error, Result};
 use crate::input::{
-    Block, Blocks, Bytes, Content, Framing, ParquetFile, Progress, Splitter, Utf8Reader, json_block, unpack,
+    Block, Blocks, Bytes, Content, Framing, ParquetFile, Progress, Splitter, Utf8Reader, is_regular, json_block, unpack,
 };
 use crate::json::{Values, is_line_delimited, looks_like_json};
 use crate::log::{recognise_columns, recognise_json};
@@ -23,8 +24,7 @@ const LOG_SLICE_ROWS: u64 = 16_384;
 pub(super) fn file(path: &Path, options: &ReadOptions, target: &Target, progress: &Progress) -> Result<Batches> {
     let name = path.display().to_string();
     let content = unpack_file(path, progress)?;
-    // A pipe has a path too, but cannot be read twice.
-    if !path.is_file() || content.is_parquet && content.compressed {
+    if !is_regular(path) || content.is_parquet && (content.compressed || files::is_remote(path)) {
         return once(&name, content, options, target, progress);
     }
     if content.is_parquet {
@@ -66,8 +66,8 @@ pub(super) fn messages(name: &str, all: &[(u64, Vec<u8>)], options: &ReadOptions
 }
 
 fn unpack_file(path: &Path, progress: &Progress) -> Result<Content> {
-    let file = File::open(path).map_err(|cause| Error::io(path.display(), cause))?;
-    unpack(&path.display().to_string(), Box::new(file), progress)
+    let file = files::open(path).map_err(|cause| Error::io(path.display(), cause))?;
+    unpack(&path.display().to_string(), file, progress)
 }
 
 fn once(name: &str, content: Content, options: &ReadOptions, target: &Target, progress: &Progress) -> Result<Batches> {

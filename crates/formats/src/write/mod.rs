@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use evenkeel_io::files;
 use flate2::write::GzEncoder;
 pub use options::WriteOptions;
 use tempfile::NamedTempFile;
@@ -71,6 +72,10 @@ impl Writer {
 
 /// Opens a temporary file beside `path`, or `path` itself if it is a pipe or a device, which must not be replaced.
 fn stage(path: &Path) -> io::Result<(File, Option<(NamedTempFile, PathBuf)>)> {
+    if files::is_remote(path) {
+        let staged = NamedTempFile::new()?;
+        return Ok((staged.as_file().try_clone()?, Some((staged, path.to_owned()))));
+    }
     if path.exists() && !path.is_file() {
         return Ok((File::options().write(true).open(path)?, None));
     }
@@ -78,7 +83,7 @@ fn stage(path: &Path) -> io::Result<(File, Option<(NamedTempFile, PathBuf)>)> {
     let folder = path.parent().unwrap_or(&path);
     std::fs::create_dir_all(folder)?;
     // Unlike the default for temporary files, this gives the permissions of any new file.
-    let staged = tempfile::Builder::new().prefix(".evenkeel-").make_in(folder, |path| File::create_new(path))?;
+    let staged = tempfile::Builder::new().prefix(files::DRAFT_PREFIX).make_in(folder, |path| File::create_new(path))?;
     if let Ok(replaced) = path.metadata() {
         staged.as_file().set_permissions(replaced.permissions())?;
     }
@@ -143,11 +148,14 @@ impl<W: Write> Writer<W> {
             }
             Output::Parquet(writer) => writer.finish()?,
         }
-        if let Some((file, path)) = self.staged {
-            file.as_file().sync_all().map_err(failed)?;
-            file.persist(path).map_err(|error| failed(error.error))?;
+        match self.staged {
+            Some((file, path)) if files::is_remote(&path) => {
+                file.reopen().and_then(|file| files::write_whole(&path, file)).map(drop)
+            }
+            Some((file, path)) => file.as_file().sync_all().and_then(|()| Ok(file.persist(path).map(drop)?)),
+            None => Ok(()),
         }
-        Ok(())
+        .map_err(failed)
     }
 }
 

@@ -4,6 +4,7 @@
 mod captures;
 mod csv;
 mod debezium;
+mod garbled;
 mod json;
 mod logs;
 mod parquet;

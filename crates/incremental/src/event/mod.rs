@@ -15,6 +15,7 @@ pub(crate) use gate::{Gates, open_gates};
 pub use plans::{ARRIVAL, Events};
 pub use timed::Timed;
 pub(crate) use timed::runs;
+pub(crate) use windows::Edge;
 pub use windows::{Span, Windows};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array};

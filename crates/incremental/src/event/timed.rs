@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 };
 
 /// Two rows are *near* if they are less than the call's length apart, in microseconds. The first argument is the time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Timed {
     /// Whether no earlier row is near.
     First(i64),
@@ -36,12 +36,20 @@ impl Timed {
     pub fn of(call: &Expr) -> Option<Self> {
         let Expr::WindowFunction(call) = call else { return None };
         let WindowFunctionDefinition::WindowUDF(function) = &call.fun else { return None };
+        Self::of_function(function)
+    }
+
+    pub fn of_function(function: &WindowUDF) -> Option<Self> {
         Some(function.inner().downcast_ref::<Function>()?.timed)
     }
 
     pub(super) fn call(self, args: Vec<Expr>) -> Expr {
+        self.function().call(args)
+    }
+
+    pub fn function(self) -> WindowUDF {
         let (name, signature) = (format!("{self:?}").to_lowercase(), Signature::variadic_any(Volatility::Immutable));
-        WindowUDF::from(Function { timed: self, name, signature }).call(args)
+        WindowUDF::from(Function { timed: self, name, signature })
     }
 
     /// The table function that it belongs to, for messages.

@@ -22,7 +22,7 @@ const MONDAY: i64 = 4;
 const MOST_WINDOWS_PER_ROW: i64 = 10_000;
 
 /// A positive length of time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, serde::Serialize, serde::Deserialize)]
 pub enum Span {
     Micros(i64),
     Days(i64),
@@ -54,7 +54,7 @@ impl Span {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, serde::Serialize, serde::Deserialize)]
 pub struct Windows {
     slide: Span,
     size: Span,
@@ -92,10 +92,18 @@ impl Windows {
     }
 
     fn call(&self, edge: Edge, time: Expr) -> Expr {
+        self.function(edge).call(vec![time])
+    }
+
+    pub(crate) fn of(function: &ScalarUDF) -> Option<(Self, Edge)> {
+        function.inner().downcast_ref::<Function>().map(|own| (own.windows.clone(), own.edge))
+    }
+
+    pub(crate) fn function(&self, edge: Edge) -> ScalarUDF {
         // DataFusion tells expressions apart by their text, so the name carries the parameters.
         let name = format!("window_{edge:?}[{:?}, {:?}, {:?}]", self.slide, self.size, self.zone).to_lowercase();
         let signature = Signature::any(1, Volatility::Immutable);
-        ScalarUDF::from(Function { windows: self.clone(), edge, name, signature }).call(vec![time])
+        ScalarUDF::from(Function { windows: self.clone(), edge, name, signature })
     }
 
     fn grid(&self) -> Result<Grid> {
@@ -196,8 +204,8 @@ impl Grid {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Edge {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Edge {
     Start,
     Starts,
     End,

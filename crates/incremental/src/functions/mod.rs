@@ -37,7 +37,7 @@ pub fn sort_key(order: &[SortExpr]) -> Expr {
     if order.is_empty() {
         return lit(Vec::<u8>::new());
     }
-    let options = order.iter().map(|sort| SortOptions { descending: !sort.asc, nulls_first: sort.nulls_first });
+    let options = order.iter().map(|sort| (!sort.asc, sort.nulls_first));
     Kind::SortKey(options.collect()).call(order.iter().map(|sort| sort.expr.clone()).collect())
 }
 
@@ -60,9 +60,10 @@ pub fn only_value(value: Expr, rows: Expr) -> Expr {
     Kind::OnlyValue.call(vec![value, rows])
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-enum Kind {
-    SortKey(Vec<SortOptions>),
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Kind {
+    /// For each argument, whether it descends, and whether its NULLs come first.
+    SortKey(Vec<(bool, bool)>),
     Bucket,
     Canonical,
     DecimalAverage(u8, i8),
@@ -70,12 +71,19 @@ enum Kind {
 }
 
 impl Kind {
+    pub fn of(function: &ScalarUDF) -> Option<Self> {
+        Some(function.inner().downcast_ref::<Function>()?.kind.clone())
+    }
+
     fn call(self, args: Vec<Expr>) -> Expr {
+        self.function().call(args)
+    }
+
+    pub fn function(self) -> ScalarUDF {
         // DataFusion tells expressions apart by their text, so a name carries its function's parameters.
         let name = match &self {
             Self::SortKey(options) => {
-                let code =
-                    |sort: &SortOptions| (2 * u8::from(sort.descending) + u8::from(sort.nulls_first)).to_string();
+                let code = |sort: &(bool, bool)| (2 * u8::from(sort.0) + u8::from(sort.1)).to_string();
                 format!("sort_key_{}", options.iter().map(code).collect::<String>())
             }
             Self::Bucket => "bucket".to_string(),
@@ -83,8 +91,8 @@ impl Kind {
             Self::DecimalAverage(precision, scale) => format!("average_{precision}_{scale}"),
             Self::OnlyValue => "only_value".to_string(),
         };
-        let signature = Signature::any(args.len(), Volatility::Immutable);
-        ScalarUDF::from(Function { kind: self, name, signature }).call(args)
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        ScalarUDF::from(Function { kind: self, name, signature })
     }
 }
 
@@ -118,7 +126,9 @@ impl ScalarUDFImpl for Function {
         Ok(ColumnarValue::Array(match &self.kind {
             Kind::SortKey(options) => {
                 let mut keys = BinaryBuilder::new();
-                sort_key::for_each(&args, options, |key| keys.append_value(key))?;
+                let options: Vec<_> =
+                    options.iter().map(|&(descending, nulls_first)| SortOptions { descending, nulls_first }).collect();
+                sort_key::for_each(&args, &options, |key| keys.append_value(key))?;
                 Arc::new(keys.finish())
             }
             Kind::Bucket => {

@@ -84,11 +84,15 @@ fn huge_groups_and_whole_reads_are_reported() {
     numbers(&mut database, 0, 50);
     let options = Options { max_cell_rows: 50, ..Options::default() };
     let mut view = View::create(&database, "SELECT min(x) FROM t", &options);
-    assert_eq!(view.plan.oversized(0, &view.states[0]), None);
     numbers(&mut database, 1, 52);
     let refreshed = view.check(&database);
     assert_eq!(refreshed.read_whole, [Source::Input(0)]);
-    assert_eq!(refreshed.oversized.first().copied(), view.plan.oversized(0, &view.states[0]));
+    let (sizes, aggregate) = view.plan.group_sizes(0).unwrap();
+    assert_eq!(refreshed.oversized.first(), Some(&aggregate));
+    assert_eq!(
+        datafusion::common::ScalarValue::try_from_array(view.states[0].column(sizes), 0).unwrap(),
+        51_i64.into()
+    );
 
     let mut split = View::create(&database, "SELECT min(x) FROM t", &Options { split: refreshed.oversized, ..options });
     numbers(&mut database, 2, 60);

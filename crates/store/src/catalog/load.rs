@@ -3,37 +3,32 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use rusqlite::{Connection, OptionalExtension, Row, params};
-
-use super::Catalog;
+use super::{Catalog, Sql, check_format};
 use crate::mask::{Mask, Masks};
 use crate::object::Part;
 use crate::segment::Segment;
 use crate::{Definition, Error, Object, ObjectId, Result, Snapshot, Version};
 
+type ObjectRow = (ObjectId, i64, Version, Option<Version>, Version, Version, Version, String, String);
+
 impl Catalog {
     /// `None` if `known` is still the latest.
     pub fn newer_than(&self, known: &Snapshot) -> Result<Option<Snapshot>> {
         self.read(|catalog| {
-            let mut head = catalog.prepare_cached("SELECT revision, version, committed_at, removal FROM head")?;
             let (revision, version, committed_at, removal): (i64, _, _, i64) =
-                head.query_row([], |row| row.try_into())?;
+                catalog.head("SELECT revision, version, committed_at, removal FROM head")?;
             if revision == known.revision {
                 return Ok(None);
             }
-            self.check_format(catalog)?;
+            check_format(catalog, &self.folder)?;
             let mut objects = known.objects.clone();
             if removal > known.revision {
-                let mut query = catalog.prepare_cached("SELECT id FROM objects")?;
-                let ids = query.query_map([], |row| row.get(0))?.collect::<Result<HashSet<ObjectId>, _>>()?;
+                let ids = HashSet::<ObjectId>::from_iter(catalog.column("SELECT id FROM objects", &[])?);
                 objects.retain(|id, _| ids.contains(id));
             }
-            let mut query = catalog.prepare_cached(
-                "SELECT id, layout, created, dropped, defined, written, touched, progress, expired
-                 FROM objects WHERE revision > ?",
-            )?;
-            let mut rows = query.query([known.revision])?;
-            while let Some(row) = rows.next()? {
+            let sql = "SELECT id, layout, created, dropped, defined, written, touched, progress, expired
+                       FROM objects WHERE revision > ?1";
+            for row in catalog.rows(sql, &[&known.revision])? {
                 let object = object(catalog, row, known)?;
                 objects.insert(object.id, Arc::new(object));
             }
@@ -46,41 +41,27 @@ impl Catalog {
     }
 
     pub fn identity(&self) -> Result<String> {
-        self.read(|catalog| Ok(catalog.query_row("SELECT id FROM head", [], |row| row.get(0))?))
+        self.read(|catalog| Ok(catalog.head::<(String,)>("SELECT id FROM head")?.0))
     }
 
     pub fn backed_up_at(&self) -> Result<Option<Version>> {
-        self.read(|catalog| Ok(catalog.query_row("SELECT backed_up_at FROM head", [], |row| row.get(0))?))
+        self.read(|catalog| Ok(catalog.head::<(Option<Version>,)>("SELECT backed_up_at FROM head")?.0))
     }
 
     pub fn garbage_files(&self) -> Result<HashSet<String>> {
         self.read(|catalog| {
-            let mut query = catalog.prepare("SELECT file FROM garbage WHERE file IS NOT NULL")?;
-            Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        })
-    }
-
-    /// What SQLite finds wrong with its own file.
-    pub fn integrity_problems(&self) -> Result<Vec<String>> {
-        self.read(|catalog| {
-            let mut query = catalog.prepare(
-                "SELECT 'catalog.sqlite: ' || quick_check FROM pragma_quick_check WHERE quick_check <> 'ok'",
-            )?;
-            Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+            catalog.column("SELECT file FROM garbage WHERE file IS NOT NULL", &[]).map(HashSet::from_iter)
         })
     }
 }
 
-fn definition(catalog: &Connection, object: ObjectId, version: Version) -> Result<Option<Definition>> {
-    let mut query = catalog.prepare_cached(
-        "SELECT definition FROM definitions WHERE object = ? AND version <= ? ORDER BY version DESC LIMIT 1",
-    )?;
-    let text: Option<String> = query.query_row([object, version], |row| row.get(0)).optional()?;
-    Ok(text.map(|text| serde_json::from_str(&text)).transpose()?)
+fn definition(catalog: &dyn Sql, object: ObjectId, version: Version) -> Result<Option<Definition>> {
+    let sql = "SELECT definition FROM definitions WHERE object = ?1 AND version <= ?2 ORDER BY version DESC LIMIT 1";
+    Ok(catalog.row::<(String,)>(sql, &[&object, &version])?.map(|(text,)| serde_json::from_str(&text)).transpose()?)
 }
 
-fn object(catalog: &Connection, row: &Row, known: &Snapshot) -> Result<Object> {
-    let (id, layout, defined) = (row.get(0)?, row.get(1)?, row.get(4)?);
+fn object(catalog: &dyn Sql, row: ObjectRow, known: &Snapshot) -> Result<Object> {
+    let (id, layout, created, dropped, defined, written, touched, progress, expired) = row;
     let before = known.objects.get(&id);
     let definition = match before.filter(|before| before.defined == defined) {
         Some(before) => before.definition.clone(),
@@ -97,57 +78,29 @@ fn object(catalog: &Connection, row: &Row, known: &Snapshot) -> Result<Object> {
     add_segments(catalog, id, since, &old_parts, &mut parts)?;
     add_masks(catalog, id, since, &old_parts, &mut parts)?;
     parts.sort_by_key(|part| (part.segment.meta.versions.0, part.segment.id));
-    Ok(Object {
-        id,
-        definition,
-        progress: Arc::new(serde_json::from_str(&row.get::<_, String>(7)?)?),
-        created: row.get(2)?,
-        dropped: row.get(3)?,
-        defined,
-        written: row.get(5)?,
-        touched: row.get(6)?,
-        layout,
-        expired: Arc::new(serde_json::from_str(&row.get::<_, String>(8)?)?),
-        parts,
-    })
+    let (progress, expired) = (Arc::new(serde_json::from_str(&progress)?), Arc::new(serde_json::from_str(&expired)?));
+    Ok(Object { id, definition, progress, created, dropped, defined, written, touched, layout, expired, parts })
 }
 
 type OldParts<'a> = HashMap<Option<i64>, &'a Part>;
 
-fn add_segments(
-    catalog: &Connection,
-    object: ObjectId,
-    since: i64,
-    old: &OldParts,
-    parts: &mut Vec<Part>,
-) -> Result<()> {
-    let mut query =
-        catalog.prepare_cached("SELECT id, meta, blob, summary FROM segments WHERE object = ? AND revision > ?")?;
-    let mut rows = query.query([object, since])?;
-    while let Some(row) = rows.next()? {
-        let id = row.get(0)?;
+fn add_segments(catalog: &dyn Sql, object: ObjectId, since: i64, old: &OldParts, parts: &mut Vec<Part>) -> Result<()> {
+    let sql = "SELECT id, meta, blob, summary FROM segments WHERE object = ?1 AND revision > ?2";
+    for (id, meta, blob, summary) in catalog.rows::<(_, String, _, _)>(sql, &[&object, &since])? {
         parts.push(match old.get(&Some(id)) {
             Some(old) => Part { segment: old.segment.clone(), masks: Arc::default() },
-            None => Part::new(Segment::stored(
-                id,
-                serde_json::from_str(&row.get::<_, String>(1)?)?,
-                row.get(2)?,
-                row.get(3)?,
-            )),
+            None => Part::new(Segment::stored(id, serde_json::from_str(&meta)?, blob, summary)),
         });
     }
     Ok(())
 }
 
-fn add_masks(catalog: &Connection, object: ObjectId, since: i64, old: &OldParts, parts: &mut [Part]) -> Result<()> {
-    let mut query = catalog.prepare_cached(
-        "SELECT segment, blob, first_version, last_version, count FROM masks WHERE object = ? AND revision > ?",
-    )?;
+fn add_masks(catalog: &dyn Sql, object: ObjectId, since: i64, old: &OldParts, parts: &mut [Part]) -> Result<()> {
+    let sql = "SELECT segment, blob, first_version, last_version, count FROM masks
+               WHERE object = ?1 AND revision > ?2 ORDER BY blob";
     let mut by_segment: HashMap<Option<i64>, Vec<Arc<Mask>>> = HashMap::new();
-    let mut rows = query.query(params![object, since])?;
-    while let Some(row) = rows.next()? {
-        let mask = Mask::stored(row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
-        by_segment.entry(row.get(0)?).or_default().push(Arc::new(mask));
+    for (segment, blob, first, last, count) in catalog.rows(sql, &[&object, &since])? {
+        by_segment.entry(segment).or_default().push(Arc::new(Mask::stored(blob, first, last, count)));
     }
     for part in parts {
         let Some(masks) = by_segment.remove(&part.segment.id) else { continue };

@@ -1,12 +1,11 @@
 //! Questions about past commits.
 
-use rusqlite::{Connection, OptionalExtension, Params};
-
-use super::Catalog;
+use super::sql::Values;
+use super::{Catalog, Sql};
 use crate::{ObjectId, Result, Version};
 
 /// What one commit did to one object.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct LogEntry {
     pub object: ObjectId,
     pub version: Version,
@@ -20,38 +19,54 @@ pub struct LogEntry {
     pub note: Option<String>,
 }
 
+impl LogEntry {
+    pub(crate) fn count_in(&mut self, more: &Self) {
+        self.added += more.added;
+        self.removed += more.removed;
+        self.ended += more.ended;
+        self.source_time = self.source_time.max(more.source_time);
+    }
+}
+
 impl Catalog {
-    /// The log entries for which the SQL in `filter` holds.
-    fn entries(&self, filter: &str, values: impl Params) -> Result<Vec<LogEntry>> {
-        self.read(|catalog| {
-            let mut query = catalog.prepare_cached(&format!("SELECT * FROM log WHERE {filter}"))?;
-            let entries = query.query_map(values, |row| {
-                let (object, version, committed_at, statement, added, removed, ended, source_time, note) =
-                    row.try_into()?;
-                Ok(LogEntry { object, version, committed_at, statement, added, removed, ended, source_time, note })
-            })?;
-            Ok(entries.collect::<Result<_, _>>()?)
-        })
+    fn entries(&self, sql: &'static str, values: Values) -> Result<Vec<LogEntry>> {
+        let entry = |(object, version, committed_at, statement, added, removed, ended, source_time, note)| LogEntry {
+            object,
+            version,
+            committed_at,
+            statement,
+            added,
+            removed,
+            ended,
+            source_time,
+            note,
+        };
+        self.read(|catalog| Ok(catalog.rows(sql, values)?.into_iter().map(entry).collect()))
     }
 
     pub fn whole_log(&self, to: Version) -> Result<Vec<LogEntry>> {
-        self.entries("version <= ? ORDER BY version", [to])
+        self.entries("SELECT * FROM log WHERE version <= ?1 ORDER BY version", &[&to])
     }
 
     pub fn log(&self, object: ObjectId, from: Version, to: Version) -> Result<Vec<LogEntry>> {
-        self.entries("object = ? AND version > ? AND version <= ? ORDER BY version", [object, from, to])
+        self.entries(
+            "SELECT * FROM log WHERE object = ?1 AND version > ?2 AND version <= ?3 ORDER BY version",
+            &[&object, &from, &to],
+        )
     }
 
     /// The first commit after `version` that added or removed rows.
     pub fn first_change_after(&self, object: ObjectId, version: Version) -> Result<Option<LogEntry>> {
-        let filter = "object = ? AND version > ? AND added + removed > 0 ORDER BY version LIMIT 1";
-        Ok(self.entries(filter, [object, version])?.pop())
+        let sql = "SELECT * FROM log WHERE object = ?1 AND version > ?2 AND added + removed > 0
+                   ORDER BY version LIMIT 1";
+        Ok(self.entries(sql, &[&object, &version])?.pop())
     }
 
     /// The last commit up to `version` that wrote records.
     pub fn last_write(&self, object: ObjectId, version: Version) -> Result<Option<Version>> {
-        let filter = "object = ? AND version <= ? AND source_time IS NOT NULL ORDER BY version DESC LIMIT 1";
-        Ok(self.entries(filter, [object, version])?.pop().map(|entry| entry.version))
+        let sql = "SELECT * FROM log WHERE object = ?1 AND version <= ?2 AND source_time IS NOT NULL
+                   ORDER BY version DESC LIMIT 1";
+        Ok(self.entries(sql, &[&object, &version])?.pop().map(|entry| entry.version))
     }
 
     /// The object's last commit at or before `time`, up to version `latest`.
@@ -72,12 +87,12 @@ impl Catalog {
 
     /// The commit time of each of the object's `versions`.
     pub fn times(&self, object: ObjectId, versions: &[Version]) -> Result<Vec<Option<i64>>> {
-        let time = |catalog: &Connection, version| Ok(first_from(catalog, object, version)?.map(|(_, time)| time));
+        let time = |catalog: &dyn Sql, version| Ok(first_from(catalog, object, version)?.map(|(_, time)| time));
         self.read(|catalog| versions.iter().map(|&version| time(catalog, version)).collect())
     }
 }
 
-fn first_from(catalog: &Connection, object: ObjectId, version: Version) -> Result<Option<(Version, i64)>> {
-    let sql = "SELECT version, committed_at FROM log WHERE object = ? AND version >= ? ORDER BY version LIMIT 1";
-    Ok(catalog.prepare_cached(sql)?.query_row([object, version], |row| row.try_into()).optional()?)
+fn first_from(catalog: &dyn Sql, object: ObjectId, version: Version) -> Result<Option<(Version, i64)>> {
+    let sql = "SELECT version, committed_at FROM log WHERE object = ?1 AND version >= ?2 ORDER BY version LIMIT 1";
+    catalog.row(sql, &[&object, &version])
 }

@@ -1,9 +1,9 @@
 //! The statements of one catalog transaction.
 
-use rusqlite::{Connection, OptionalExtension, Params, params};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::LogEntry;
+use super::sql::Values;
+use super::{LogEntry, Sql, values};
 use crate::mask::Mask;
 use crate::object::{Expired, Part};
 use crate::segment::{Meta, Segment};
@@ -11,7 +11,7 @@ use crate::store::Context;
 use crate::{Name, Object, ObjectId, Result, Version};
 
 pub(crate) struct Writer<'a> {
-    catalog: &'a Connection,
+    pub catalog: &'a dyn Sql,
     /// The revision being written.
     pub revision: i64,
     pub version: Version,
@@ -21,56 +21,46 @@ pub(crate) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(catalog: &'a Connection) -> Result<Self> {
-        let mut head =
-            catalog.prepare_cached("SELECT revision + 1, version, committed_at, removal, next_id FROM head")?;
-        let (revision, version, committed_at, removal, next_id) = head.query_row([], |row| row.try_into())?;
+    pub(super) fn new(catalog: &'a dyn Sql) -> Result<Self> {
+        let (revision, version, committed_at, removal, next_id) =
+            catalog.head("SELECT revision + 1, version, committed_at, removal, next_id FROM head")?;
         Ok(Self { catalog, revision, version, committed_at, removal, next_id })
     }
 
     pub(super) fn finish(self) -> Result<()> {
         self.run(
-            "UPDATE head SET revision = ?, version = ?, committed_at = ?, removal = ?, next_id = ?",
-            [self.revision, self.version, self.committed_at, self.removal, self.next_id],
+            "UPDATE head SET revision = ?1, version = ?2, committed_at = ?3, removal = ?4, next_id = ?5",
+            values![self.revision, self.version, self.committed_at, self.removal, self.next_id],
         )
     }
 
-    pub fn run(&self, sql: &str, values: impl Params) -> Result<()> {
-        self.catalog.prepare_cached(sql)?.execute(values)?;
-        Ok(())
-    }
-
-    /// Gives the pages of deleted rows back to the file system.
-    pub fn shrink(&self) -> Result<()> {
-        let mut statement = self.catalog.prepare("PRAGMA incremental_vacuum")?;
-        let mut steps = statement.query([])?;
-        while steps.next()?.is_some() {}
-        Ok(())
+    pub fn run(&self, sql: &'static str, values: Values) -> Result<()> {
+        self.catalog.run(sql, values)
     }
 
     /// The object's `touched` and `layout`, unless it is gone.
     pub fn state(&self, id: ObjectId) -> Result<Option<(Version, i64)>> {
-        let mut query =
-            self.catalog.prepare_cached("SELECT touched, layout FROM objects WHERE id = ? AND dropped IS NULL")?;
-        Ok(query.query_row([id], |row| row.try_into()).optional()?)
+        self.catalog.row("SELECT touched, layout FROM objects WHERE id = ?1 AND dropped IS NULL", &[&id])
     }
 
     /// The table's floor; 0 if it is gone.
     pub fn floor(&self, id: ObjectId) -> Result<Version> {
-        let mut query = self.catalog.prepare_cached("SELECT expired ->> 'floor' FROM objects WHERE id = ?")?;
-        Ok(query.query_row([id], |row| row.get(0)).optional()?.unwrap_or(0))
+        let expired = self.catalog.row::<(String,)>("SELECT expired FROM objects WHERE id = ?1", &[&id])?;
+        Ok(expired
+            .map(|(text,)| serde_json::from_str::<Expired>(&text))
+            .transpose()?
+            .map_or(0, |expired| expired.floor))
     }
 
     /// Whether upkeep has let go of anything since `revision`.
     pub fn has_forgotten_since(&self, revision: i64) -> Result<bool> {
-        let mut query = self.catalog.prepare_cached("SELECT 1 FROM objects WHERE layout > ?")?;
-        Ok(self.removal > revision || query.exists([revision])?)
+        let sql = "SELECT id FROM objects WHERE layout > ?1 LIMIT 1";
+        Ok(self.removal > revision || !self.catalog.query(sql, &[&revision])?.is_empty())
     }
 
     pub fn owner_of(&self, name: &Name) -> Result<Option<ObjectId>> {
-        let mut query =
-            self.catalog.prepare_cached("SELECT id FROM objects WHERE schema = ? AND name = ? AND dropped IS NULL")?;
-        Ok(query.query_row([&name.schema, &name.name], |row| row.get(0)).optional()?)
+        let sql = "SELECT id FROM objects WHERE schema = ?1 AND name = ?2 AND dropped IS NULL";
+        Ok(self.catalog.column(sql, &[&name.schema, &name.name])?.pop())
     }
 
     /// Saves the object's own row, and its definition if this commit made it.
@@ -79,16 +69,16 @@ impl<'a> Writer<'a> {
         let (Name { schema, name }, progress) = (object.name(), serde_json::to_string(&object.progress)?);
         if *defined != self.version && dropped.is_none() {
             return self.run(
-                "UPDATE objects SET revision = ?, written = ?, touched = ?, progress = ? WHERE id = ?",
-                params![self.revision, written, touched, progress, id],
+                "UPDATE objects SET revision = ?1, written = ?2, touched = ?3, progress = ?4 WHERE id = ?5",
+                values![self.revision, written, touched, progress, id],
             );
         }
         let expired = serde_json::to_string(&object.expired)?;
         self.run(
-            "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+            "INSERT INTO objects VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
              ON CONFLICT (id) DO UPDATE SET (schema, name, revision, dropped, defined, written, touched, progress) =
                  (?2, ?3, ?4, ?7, ?8, ?9, ?10, ?11)",
-            params![
+            values![
                 id,
                 schema,
                 name,
@@ -104,25 +94,27 @@ impl<'a> Writer<'a> {
             ],
         )?;
         let definition = serde_json::to_string(&object.definition)?;
-        self.run("INSERT OR IGNORE INTO definitions VALUES (?, ?, ?)", params![id, defined, definition])
+        self.run("INSERT INTO definitions VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING", values![id, defined, definition])
     }
 
     /// Takes the object out of the way of one that is about to get its name.
     pub fn free_name(&self, id: ObjectId) -> Result<()> {
-        self.run("UPDATE objects SET dropped = ? WHERE id = ?", [self.version, id])
+        self.run("UPDATE objects SET dropped = ?1 WHERE id = ?2", values![self.version, id])
     }
 
     pub fn remove_object(&mut self, object: &Object) -> Result<()> {
         self.removal = self.revision;
         object.parts.iter().try_for_each(|part| self.remove_part(object.id, part))?;
-        self.run("DELETE FROM objects WHERE id = ?", [object.id])?;
-        self.run("DELETE FROM definitions WHERE object = ?", [object.id])
+        self.run("DELETE FROM objects WHERE id = ?1", values![object.id])?;
+        self.run("DELETE FROM definitions WHERE object = ?1", values![object.id])
     }
 
     /// Records that segments or masks were replaced, or have expired.
     pub fn rearranged(&self, id: ObjectId, expired: &Expired) -> Result<()> {
-        let values = params![self.revision, serde_json::to_string(expired)?, id];
-        self.run("UPDATE objects SET revision = ?1, layout = ?1, expired = ?2 WHERE id = ?3", values)
+        self.run(
+            "UPDATE objects SET revision = ?1, layout = ?1, expired = ?2 WHERE id = ?3",
+            values![self.revision, serde_json::to_string(expired)?, id],
+        )
     }
 
     fn new_id(&mut self) -> i64 {
@@ -132,7 +124,7 @@ impl<'a> Writer<'a> {
 
     fn put_blob(&mut self, data: &[u8]) -> Result<i64> {
         let id = self.new_id();
-        self.run("INSERT INTO blobs VALUES (?, ?, ?)", params![id, xxh3_64(data) as i64, data])?;
+        self.run("INSERT INTO blobs VALUES (?1, ?2, ?3)", values![id, xxh3_64(data) as i64, data])?;
         Ok(id)
     }
 
@@ -146,8 +138,10 @@ impl<'a> Writer<'a> {
             None => (blob(segment.body.blob, &|| segment.inline(context)?.encode())?, None),
         };
         let id = self.new_id();
-        let values = params![object, id, self.revision, serde_json::to_string(meta)?, records, summary];
-        self.run("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", values)?;
+        self.run(
+            "INSERT INTO segments VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            values![object, id, self.revision, serde_json::to_string(meta)?, records, summary],
+        )?;
         Ok(id)
     }
 
@@ -161,40 +155,42 @@ impl<'a> Writer<'a> {
         shift: i64,
     ) -> Result<()> {
         let blob = self.put_blob(&mask.encode(context)?)?;
-        let values = params![object, blob, segment, self.revision, mask.first + shift, mask.last + shift, mask.count];
-        self.run("INSERT INTO masks VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+        self.run(
+            "INSERT INTO masks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+            values![object, blob, segment, self.revision, mask.first + shift, mask.last + shift, mask.count],
+        )
     }
 
     pub fn remove_mask(&self, object: ObjectId, mask: &Mask) -> Result<()> {
-        self.run("DELETE FROM masks WHERE object = ? AND blob = ?", params![object, mask.blob])?;
+        self.run("DELETE FROM masks WHERE object = ?1 AND blob = ?2", values![object, mask.blob])?;
         self.discard(None, mask.blob)
     }
 
     pub fn remove_part(&self, object: ObjectId, part: &Part) -> Result<()> {
         let Segment { id, meta, body } = &*part.segment;
-        self.run("DELETE FROM segments WHERE object = ? AND id = ?", params![object, id])?;
+        self.run("DELETE FROM segments WHERE object = ?1 AND id = ?2", values![object, id])?;
         part.masks.list.iter().try_for_each(|mask| self.remove_mask(object, mask))?;
         meta.files().try_for_each(|file| self.discard(Some(&file.name), None))?;
         self.discard(None, body.blob.or(body.summary))
     }
 
     fn discard(&self, file: Option<&str>, blob: Option<i64>) -> Result<()> {
-        self.run("INSERT INTO garbage VALUES (?, ?, ?)", params![self.revision, file, blob])
+        self.run("INSERT INTO garbage VALUES (?1, ?2, ?3)", values![self.revision, file, blob])
     }
 
     /// Forgets the garbage of revisions up to `revision`, and returns the files and blobs that no later garbage names.
     pub fn take_garbage(&self, revision: i64) -> Result<Vec<(Option<String>, Option<i64>)>> {
-        let mut query = self
-            .catalog
-            .prepare_cached("SELECT file, blob FROM garbage GROUP BY file, blob HAVING max(revision) <= ?")?;
-        let garbage = query.query_map([revision], |row| row.try_into())?.collect::<Result<_, _>>()?;
-        self.run("DELETE FROM garbage WHERE revision <= ?", [revision])?;
+        let sql = "SELECT file, blob FROM garbage GROUP BY file, blob HAVING max(revision) <= ?1";
+        let garbage = self.catalog.rows(sql, &[&revision])?;
+        self.run("DELETE FROM garbage WHERE revision <= ?1", values![revision])?;
         Ok(garbage)
     }
 
     pub fn log(&self, entry: &LogEntry) -> Result<()> {
         let LogEntry { object, version, committed_at, statement, added, removed, ended, source_time, note } = entry;
-        let values = params![object, version, committed_at, statement, added, removed, ended, source_time, note];
-        self.run("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        self.run(
+            "INSERT INTO log VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            values![object, version, committed_at, statement, added, removed, ended, source_time, note],
+        )
     }
 }

@@ -9,7 +9,6 @@ CREATE TABLE head (
     next_id INTEGER NOT NULL,       -- for segments and blobs
     backed_up_at INTEGER            -- in a backup, the version that was copied
 );
-INSERT INTO head VALUES (lower(hex(randomblob(16))), 0, 0, 0, 0, 1, NULL);
 
 CREATE TABLE objects (
     id INTEGER PRIMARY KEY,

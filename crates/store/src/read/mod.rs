@@ -21,9 +21,9 @@ pub use self::locate::KeySet;
 pub(crate) use self::locate::Match;
 pub(crate) use self::lookup::{Address, Hit};
 pub use self::scan::{Pruner, Task};
-use crate::lease::Pin;
 use crate::object::Part;
 use crate::segment::{Class, SegmentInfo};
+use crate::sharing::Pin;
 use crate::store::Context;
 use crate::{Error, Frame, Object, Result, TableDef, Version};
 
@@ -33,7 +33,7 @@ pub type FrameIter = Box<dyn Iterator<Item = Result<Frame>> + Send>;
 #[derive(Clone)]
 pub struct Table {
     pub(crate) context: Arc<Context>,
-    _pin: Arc<Pin>,
+    pub(crate) pin: Arc<Pin>,
     pub(crate) object: Arc<Object>,
     pub(crate) def: Arc<TableDef>,
     pub(crate) version: Version,
@@ -56,7 +56,7 @@ impl Table {
         provisional: (Version, i64),
     ) -> Result<Self> {
         let def = Arc::new(object.table()?.clone());
-        Ok(Self { context, _pin: pin, object, def, version: provisional.0, provisional, rows_read: Arc::default() })
+        Ok(Self { context, pin, object, def, version: provisional.0, provisional, rows_read: Arc::default() })
     }
 
     pub fn def(&self) -> &TableDef {

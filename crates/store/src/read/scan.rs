@@ -8,11 +8,13 @@ use roaring::RoaringBitmap;
 
 use super::arrival;
 use super::{Address, FrameIter, Table};
+use crate::mask::{Mask, Masks};
 use crate::object::Part;
+use crate::parcel::Parcel;
 use crate::record::Kind;
 use crate::segment::Class;
 use crate::system::{self, *};
-use crate::{Column, Frame, Result, ZoneStats};
+use crate::{Column, Error, Frame, Result, Store, ZoneStats};
 
 const BATCH_ROWS: usize = 8192;
 const PAGES_PER_TASK: usize = 64;
@@ -26,11 +28,37 @@ pub struct Task {
     /// About how many rows it has to go through.
     pub rows: usize,
     open: Arc<dyn Fn() -> Result<FrameIter> + Send + Sync>,
+    piece: Option<Arc<Piece>>,
+}
+
+/// Some rows of one segment.
+struct Piece {
+    table: Table,
+    index: usize,
+    ranges: Vec<Range<u32>>,
 }
 
 impl Task {
     pub fn new(rows: usize, open: impl Fn() -> Result<FrameIter> + Send + Sync + 'static) -> Self {
-        Self { rows, open: Arc::new(open) }
+        Self { rows, open: Arc::new(open), piece: None }
+    }
+
+    pub fn is_scan(&self) -> bool {
+        self.piece.is_some()
+    }
+
+    /// Part of a plain scan, with its masks, for `Store::scan_packed` in another process.
+    pub fn pack(&self) -> Result<Vec<u8>> {
+        let piece = self.piece.as_deref().ok_or_else(|| Error::Internal("only a scan can be sent".into()))?;
+        let (Piece { table, index, ranges }, mut parcel, mut wanted) = (piece, Parcel::default(), RoaringBitmap::new());
+        let part = &table.object.parts[*index];
+        ranges.iter().for_each(|range| _ = wanted.insert_range(range.clone()));
+        let masked = wanted & &*part.masks.at(&table.context, table.version)?;
+        table.count_read(self.rows - masked.len() as usize);
+        let part =
+            Part { segment: part.segment.clone(), masks: Masks::default().adding([Mask::timeless(masked).into()]) };
+        let table = parcel.pack_table(table, &[part])?;
+        parcel.seal(&(table, index, ranges))
     }
 
     /// A task that makes one frame.
@@ -43,6 +71,15 @@ impl Task {
         let frames =
             tasks.into_iter().flat_map(|task| (task.open)().unwrap_or_else(|e| Box::new(std::iter::once(Err(e)))));
         Box::new(frames.filter(|frame| !frame.as_ref().is_ok_and(Frame::is_empty)))
+    }
+}
+
+impl Store {
+    pub fn scan_packed(&self, task: &[u8], columns: &[Column]) -> Result<FrameIter> {
+        let (parcel, (table, index, ranges)) = Parcel::open::<(_, _, Vec<Range<u32>>)>(task)?;
+        let table = parcel.table(self, table)?;
+        let part = table.object.parts.first().ok_or_else(|| Error::Internal("a scan lacks its segment".into()))?;
+        table.scan_part(index, part, columns, &ranges)
     }
 }
 
@@ -59,8 +96,11 @@ impl Table {
             for start in (0..part.segment.meta.rows).step_by(task_rows as usize) {
                 let clipped = ranges.iter().map(|range| range.start.max(start)..range.end.min(start + task_rows));
                 let clipped: Vec<_> = clipped.filter(|range| !range.is_empty()).collect();
-                let (rows, table, columns) = (clipped.iter().map(|r| r.len()).sum(), self.clone(), columns.to_vec());
-                tasks.extend((rows > 0).then(|| Task::new(rows, move || table.scan_part(index, &columns, &clipped))));
+                let (rows, columns) = (clipped.iter().map(|r| r.len()).sum(), columns.to_vec());
+                let piece = Arc::new(Piece { table: self.clone(), index, ranges: clipped });
+                let own = piece.clone();
+                let open = move || own.table.scan_part(index, &own.table.object.parts[index], &columns, &own.ranges);
+                tasks.extend((rows > 0).then(|| Task { piece: Some(piece), ..Task::new(rows, open) }));
             }
         }
         Ok(tasks)
@@ -79,8 +119,7 @@ impl Table {
         })
     }
 
-    fn scan_part(&self, index: usize, columns: &[Column], ranges: &[Range<u32>]) -> Result<FrameIter> {
-        let part = &self.object.parts[index];
+    fn scan_part(&self, index: usize, part: &Part, columns: &[Column], ranges: &[Range<u32>]) -> Result<FrameIter> {
         let absent = self.absent(part, ranges, Class::Rows)?;
         let total: usize = ranges.iter().map(ExactSizeIterator::len).sum();
         let mut present = BooleanBufferBuilder::new(total);

@@ -56,11 +56,10 @@ pub(super) fn write(
         writer.write_all(&section).map_err(failed)?;
         writer.write_all(&[0; 8][..section.len().next_multiple_of(8) - section.len()]).map_err(failed)?;
     }
-    let bytes = writer.into_inner()?;
+    let bytes = bytes::Bytes::from(writer.into_inner()?);
 
-    context.lease.hold()?;
-    let name = context.lease.new_file_name();
-    context.folder.put(&name, &bytes)?;
+    let name = context.lease.new_file_name()?;
+    context.folder.put(&name, bytes.clone())?;
     let checksum = format!("{:016x}", xxh3_64(&bytes[trailer..]));
     let reference = FileRef { name, size: bytes.len() as u64, trailer: trailer as u64, checksum };
     Ok((DataFile::staged(reference, context.folder.clone()), summary))

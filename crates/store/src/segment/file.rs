@@ -69,6 +69,10 @@ struct Opened {
     filter: OnceLock<Bytes>,
 }
 
+fn unreadable(name: &str) -> Error {
+    Error::Corrupt(format!("data/{name} is unreadable"))
+}
+
 pub(super) fn block_checksum(block: &[u8]) -> [u8; 4] {
     (xxh3_64(block) as u32).to_le_bytes()
 }
@@ -87,17 +91,15 @@ impl DataFile {
         self.committed.store(true, Ordering::Relaxed);
     }
 
-    fn damaged(&self, context: &Context) -> Error {
-        Error::Corrupt(format!("{} does not match its checksum", context.folder.data(&self.reference.name).display()))
+    fn tail(&self, context: &Context) -> Result<Bytes> {
+        let (file, range) = (&self.reference, self.reference.trailer..self.reference.size);
+        let is_sound = |tail: &[Bytes]| format!("{:016x}", xxh3_64(&tail[0])) == file.checksum;
+        Ok(context.folder.read(file, &[range], is_sound)?.remove(0))
     }
 
     fn open(&self, context: &Context) -> Result<&Opened> {
         get_or_try_init(&self.opened, || {
-            let FileRef { name, size, trailer, checksum } = &self.reference;
-            let tail = context.folder.read(name, std::slice::from_ref(&(*trailer..*size)))?.remove(0);
-            if format!("{:016x}", xxh3_64(&tail)) != *checksum {
-                return Err(self.damaged(context));
-            }
+            let (FileRef { size, trailer, .. }, tail) = (&self.reference, self.tail(context)?);
             let mut rest = tail.clone();
             let [directory, zones, checksums] = [(); 3].map(|()| {
                 let length = rest.get_u64_le() as usize;
@@ -140,9 +142,11 @@ impl DataFile {
     }
 
     /// Reads the whole file afresh against its checksums.
-    pub fn verify(&self, context: &Context) -> Result<()> {
-        let everything = 0..self.reference.trailer;
-        Self::new(self.reference.clone()).fetch(context, vec![everything]).map(drop)
+    pub fn verified(&self, context: &Context) -> Result<impl std::io::Read + use<>> {
+        context.folder.uncache(&self.reference.name);
+        let (fresh, everything) = (Self::new(self.reference.clone()), 0..self.reference.trailer);
+        let (_, pages) = fresh.fetch(context, vec![everything])?.pieces.remove(0);
+        Ok(pages.chain(fresh.tail(context)?).reader())
     }
 
     fn fetch(&self, context: &Context, mut ranges: Vec<Range<u64>>) -> Result<Fetched> {
@@ -157,15 +161,12 @@ impl DataFile {
                 _ => blocks.push(start..end),
             }
         }
-        let bytes = context.folder.read(&self.reference.name, &blocks)?;
-        let pieces: Vec<(u64, Bytes)> = blocks.iter().map(|range| range.start).zip(bytes).collect();
-        for (start, bytes) in &pieces {
-            let expected = checksums[(start / BLOCK_BYTES * 4) as usize..].chunks(4);
-            if !bytes.chunks(BLOCK_BYTES as usize).zip(expected).all(|(block, sum)| block_checksum(block) == sum) {
-                return Err(self.damaged(context));
-            }
-        }
-        Ok(Fetched { size: self.reference.size, pieces })
+        let matches = |(range, bytes): (&Range<u64>, &Bytes)| {
+            let expected = checksums[(range.start / BLOCK_BYTES * 4) as usize..].chunks(4);
+            bytes.chunks(BLOCK_BYTES as usize).zip(expected).all(|(block, sum)| block_checksum(block) == sum)
+        };
+        let bytes = context.folder.read(&self.reference, &blocks, |bytes| blocks.iter().zip(bytes).all(matches))?;
+        Ok(Fetched { size: self.reference.size, pieces: blocks.iter().map(|range| range.start).zip(bytes).collect() })
     }
 
     /// Reads those of `columns` that the file has, in their stored types or as string views.
@@ -196,7 +197,7 @@ impl DataFile {
                 own.push((stored.id, reader));
                 continue;
             }
-            want(&pages::locate(metadata, leaf, &rows).ok_or_else(|| self.damaged(context))?);
+            want(&pages::locate(metadata, leaf, &rows).ok_or_else(|| unreadable(&self.reference.name))?);
             if roots.last() != Some(&root) {
                 roots.push(root);
                 others.push((stored.id, stored.data_type.clone()));
@@ -217,7 +218,7 @@ impl DataFile {
             rest = Some(reader.build()?);
         }
         Ok(Box::new(pages::batches(rows, batch_rows).map(move |(rows, count)| {
-            let (mut frame, unreadable) = (Frame::new(count), || Error::Corrupt(format!("data/{name} is unreadable")));
+            let (mut frame, unreadable) = (Frame::new(count), || unreadable(&name));
             for (id, reader) in &mut own {
                 frame.set(*id, reader.read(&file, &rows, count).ok_or_else(unreadable)?);
             }

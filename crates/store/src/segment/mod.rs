@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::file::{DataFile, FileRef};
 pub(crate) use self::zones::Stat;
 pub use self::zones::ZoneStats;
+use crate::folder::Folder;
 use crate::frame::cast;
 use crate::record::Kind;
 use crate::sort::sort_rows;
@@ -116,6 +117,21 @@ impl Segment {
         Self { id: Some(id), meta, body: Arc::new(body) }
     }
 
+    /// `bytes` are its rows, or its file's summary. With `staged_in`, its files are deleted unless they are committed.
+    pub fn received(meta: Meta, bytes: bytes::Bytes, staged_in: Option<&Arc<Folder>>) -> Result<Self> {
+        let open = |file: FileRef| match staged_in {
+            Some(folder) => DataFile::staged(file, folder.clone()),
+            None => DataFile::new(file),
+        };
+        let mut body =
+            Body { file: meta.file.clone().map(open), index: meta.index.clone().map(open), ..Body::default() };
+        match body.file {
+            Some(_) => body.decoded_summary = ZoneStats::decode(bytes, meta.rows, u32::MAX)?.into(),
+            None => body.inline = Frame::decode(bytes)?.into(),
+        }
+        Ok(Self { id: None, meta, body: Arc::new(body) })
+    }
+
     /// Stores `frame`, which is sorted by the table's key.
     pub fn write(context: &Arc<Context>, table: &TableDef, class: Class, run: i64, frame: Frame) -> Result<Self> {
         let kinds = frame.codes(KIND);
@@ -166,6 +182,10 @@ impl Segment {
 
     pub fn index(&self) -> Option<&DataFile> {
         self.body.index.as_ref()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
+        self.file().into_iter().chain(self.index())
     }
 
     /// `None` unless the segment is a file.

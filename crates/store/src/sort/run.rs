@@ -5,11 +5,11 @@ use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use evenkeel_io::files::read_range;
 use parking_lot::Mutex;
 
 use super::slim::Slim;
 use super::sort_frame;
-use crate::folder::read_range;
 use crate::store::{Context, Reservation, get_or_try_init};
 use crate::{ColumnId, Error, Frame, Result};
 

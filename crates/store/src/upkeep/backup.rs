@@ -1,11 +1,16 @@
 //! Copies a live database. Files never change, so a second run copies only the new ones.
 
-use std::fs::{self, File};
+use std::collections::HashSet;
+use std::fs;
 use std::path::Path;
 
+use evenkeel_io::files;
+
 use super::sweep::in_use;
-use crate::folder::{Folder, sync_folder};
-use crate::{Error, Result, Store, Version};
+use crate::catalog::{Catalog, Sql};
+use crate::folder::Folder;
+use crate::sharing::FileLock;
+use crate::{Error, Result, Snapshot, Store, Version};
 
 #[derive(Debug, Default)]
 pub struct BackupReport {
@@ -18,33 +23,21 @@ impl Store {
     /// Until the last step, `destination` stays the database that it was.
     pub fn backup(&self, destination: &Path) -> Result<BackupReport> {
         let (source, _files_stay) = self.context.snapshot()?;
+        if files::is_remote(destination) || destination.join(crate::site::FILE).exists() {
+            return Err(Error::Invalid(format!("a backup is a plain folder, which {} is not", destination.display())));
+        }
         let target = Store::open(destination, self.context.config.clone())?;
         let folder = &target.context.folder;
         self.check_destination(&target, &source)?;
-        let _alone = crate::Locks::exclusive(folder, "catalog")?;
+        let _alone = FileLock::exclusive(folder, "catalog")?;
 
         let draft = Folder::new(folder.root().join("incoming"));
         let _ = fs::remove_dir_all(draft.root());
         folder.subfolder("incoming")?;
-        self.context.catalog.copy_to(&draft.catalog())?;
-        let copied = crate::catalog::Catalog::new(Folder::new(draft.root().to_owned()).into())
-            .newer_than(&Default::default())?
-            .unwrap_or_default();
-
-        let mut report = BackupReport { version: copied.version, ..BackupReport::default() };
-        let files = in_use(&copied).0;
-        folder.subfolder("data")?;
-        for name in files.iter().filter(|name| !folder.data(name).exists()) {
-            let (from, partial) = (self.context.folder.data(name), draft.root().join("partial"));
-            let copy = || {
-                let bytes = fs::copy(&from, &partial)?;
-                File::open(&partial)?.sync_all()?;
-                fs::rename(&partial, folder.data(name)).map(|()| bytes)
-            };
-            report.bytes_copied += copy().map_err(|cause| Error::io("copy", &from, cause))?;
-            report.files_copied += 1;
-        }
-        folder.sync_data()?;
+        self.context.catalog.back_up(&draft.catalog())?;
+        let copied = Catalog::new(Folder::new(draft.root().to_owned()).into(), None).newer_than(&Snapshot::default())?;
+        let copied = copied.unwrap_or_default();
+        let report = self.copy_files(&copied, folder)?;
 
         let folder = folder.clone();
         drop(target);
@@ -53,16 +46,45 @@ impl Store {
         }
         crate::catalog::install(&folder, &draft.catalog())?;
         let _ = fs::remove_dir_all(draft.root());
-        folder
-            .list("data")?
-            .iter()
-            .filter(|name| crate::lease::writer_of(name).is_some() && !files.contains(name.as_str()))
-            .try_for_each(|name| folder.delete(name))?;
-        sync_folder(folder.root())?;
+        let needed = in_use(&copied).0;
+        let is_ours = |name: &str| crate::sharing::writer_of(name).is_some() || name.starts_with(files::DRAFT_PREFIX);
+        let is_spent = |name: &&String| is_ours(name) && !needed.contains(name.as_str());
+        folder.data_files()?.iter().filter(is_spent).try_for_each(|name| folder.delete(name))?;
         Ok(report)
     }
 
-    fn check_destination(&self, target: &Store, source: &crate::Snapshot) -> Result<()> {
+    /// Fills an empty catalog and its storage. This database must stand still meanwhile.
+    pub(crate) fn copy_into(&self, catalog: &dyn Sql, folder: &Folder) -> Result<()> {
+        let (source, _files_stay) = self.context.snapshot()?;
+        self.copy_files(&source, folder)?;
+        self.context.catalog.copy_into(catalog)?;
+        match catalog.head::<(i64,)>("SELECT revision FROM head")? == (source.revision,) {
+            true => Ok(()),
+            false => Err(Error::Invalid(format!(
+                "{} was written to meanwhile: copy from a backup of it",
+                self.path().display()
+            ))),
+        }
+    }
+
+    /// Copies those that `to` lacks. A damaged file is an error, so that it cannot pass unnoticed into a backup.
+    fn copy_files(&self, snapshot: &Snapshot, to: &Folder) -> Result<BackupReport> {
+        let mut report = BackupReport { version: snapshot.version, ..BackupReport::default() };
+        to.sync_data()?;
+        let mut present: HashSet<String> = to.data_files()?.into_iter().collect();
+        let segments = snapshot.objects.values().flat_map(|object| &object.parts).map(|part| &part.segment);
+        for file in segments.flat_map(|segment| segment.files()) {
+            if present.insert(file.reference.name.clone()) {
+                let path = to.data(&file.reference.name);
+                let written = files::write_whole(&path, file.verified(&self.context)?);
+                report.bytes_copied += written.map_err(|cause| Error::io("write", &path, cause))?;
+                report.files_copied += 1;
+            }
+        }
+        to.sync_data().map(|()| report)
+    }
+
+    fn check_destination(&self, target: &Store, source: &Snapshot) -> Result<()> {
         let refuse = |why: &str| Err(Error::Invalid(format!("{} {why}", target.path().display())));
         if !self.exists() {
             return Err(Error::Invalid(format!("{} is not a database", self.path().display())));
@@ -71,9 +93,11 @@ impl Store {
             return refuse("is the database itself: back up to another folder");
         }
         if !target.exists() {
-            let is_ours = |name: &String| ["data", "locks", "leases", "incoming"].contains(&name.as_str());
             let is_resumed = target.path().join("incoming").exists();
-            return match target.context.folder.list("")?.iter().all(|name| is_resumed && is_ours(name)) {
+            let is_ours = |name: &String| {
+                name == "locks" || (is_resumed && ["data", "leases", "incoming"].contains(&name.as_str()))
+            };
+            return match target.context.folder.list("")?.iter().all(is_ours) {
                 true => Ok(()),
                 false => refuse("is not empty: back up to a new folder, or to an earlier backup"),
             };

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use arrow::array::Int64Array;
 
 use super::{Effort, policy};
-use crate::catalog::Writer;
+
+use crate::catalog::{Writer, values};
 use crate::mask::{End, Mask};
 use crate::object::{Expired, Part};
 use crate::segment::{Class, Segment};
@@ -49,6 +50,7 @@ impl Store {
             self.context.folder.sync_data()?;
         }
 
+        self.context.lease.hold()?;
         let _writers_wait = self.lock(&BTreeSet::from([id]))?;
         let done = self.context.catalog.write(|writer| {
             // Read inside the catalog's transaction, so that not even a writer without the lock can slip in.
@@ -59,6 +61,9 @@ impl Store {
             if latest.pins().iter().any(is_pinned) || self.storage_floor(&latest, now)? < compaction.expired.floor {
                 return Ok(None);
             }
+            if !transaction.pin.has_held(writer)? {
+                return Ok(None);
+            }
             let old: Vec<&Part> = chosen.iter().map(|&index| &object.parts[index]).collect();
             compaction.swap(writer, now, &old, &segments)?;
             for (segment, old, merged) in &merged_masks {
@@ -66,7 +71,7 @@ impl Store {
                 writer.add_mask(&self.context, id, *segment, merged, 0)?;
             }
             compaction.forget(writer)?;
-            segments.iter().flat_map(|s| s.file().into_iter().chain(s.index())).for_each(|file| file.keep());
+            segments.iter().flat_map(|s| s.files()).for_each(|file| file.keep());
             Ok(Some(()))
         })?;
         Ok(done.is_some())
@@ -235,11 +240,11 @@ impl Compaction<'_> {
     fn forget(&self, writer: &Writer) -> Result<()> {
         let (id, floor) = (self.table.object.id, self.expired.floor);
         writer.rearranged(id, &self.expired)?;
-        writer.run("DELETE FROM log WHERE object = ? AND version < ?", [id, floor])?;
+        writer.run("DELETE FROM log WHERE object = ?1 AND version < ?2", values![id, floor])?;
         writer.run(
             "DELETE FROM definitions WHERE object = ?1
              AND version < (SELECT max(version) FROM definitions WHERE object = ?1 AND version <= ?2)",
-            [id, self.pins.iter().copied().fold(floor, Version::min)],
+            values![id, self.pins.iter().copied().fold(floor, Version::min)],
         )
     }
 }

@@ -8,7 +8,7 @@ mod sweep;
 mod verify;
 
 pub use self::backup::BackupReport;
-use crate::{Locks, Object, ObjectId, Result, Snapshot, Store};
+use crate::{Object, ObjectId, Result, Snapshot, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -34,10 +34,10 @@ impl Store {
             return Ok(false);
         }
         let name = format!("{id}-upkeep");
-        let _alone = match Locks::attempt(&self.context.folder, &name)? {
+        let _alone = match self.try_lock(&name)? {
             Some(lock) => lock,
             None if effort == Effort::Routine => return Ok(false),
-            None => Locks::exclusive(&self.context.folder, &name)?,
+            None => self.lock_named(&name)?,
         };
         let mut changed = self.compact(id, effort)?;
         // One merge can fill the next tier, but there are only so many tiers.

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::catalog::Writer;
-use crate::lease::writer_of;
+use crate::catalog::{Writer, values};
+use crate::sharing::writer_of;
 use crate::{Effort, Result, Snapshot, Store};
 
 /// How long log entries stay that no read of a table needs, in microseconds.
@@ -28,12 +28,12 @@ impl Store {
             for (file, blob) in &garbage {
                 files.extend(file.clone().filter(|file| !used_files.contains(file.as_str())));
                 if let Some(blob) = blob.filter(|blob| !used_blobs.contains(blob)) {
-                    writer.run("DELETE FROM blobs WHERE id = ?", [blob])?;
+                    writer.run("DELETE FROM blobs WHERE id = ?1", values![blob])?;
                 }
             }
             if is_thorough {
                 self.trim_log(writer, &latest)?;
-                writer.shrink()?;
+                writer.catalog.shrink()?;
             }
             Ok((is_thorough || !garbage.is_empty()).then_some(()))
         })?;
@@ -47,14 +47,14 @@ impl Store {
     /// Deletes the old entries that no floor will ever pass: of dropped objects, and of commits that only made progress.
     fn trim_log(&self, writer: &Writer, latest: &Snapshot) -> Result<()> {
         let now = self.now();
-        let sql = "DELETE FROM log WHERE committed_at < ? AND object NOT IN (SELECT id FROM objects)";
-        writer.run(sql, [now - LOG_RETENTION])?;
+        let sql = "DELETE FROM log WHERE committed_at < ?1 AND object NOT IN (SELECT id FROM objects)";
+        writer.run(sql, values![now - LOG_RETENTION])?;
         for object in latest.objects() {
             let Some(retention) = object.table().map_or(Some(0), |table| table.retention) else { continue };
             writer.run(
                 "DELETE FROM log WHERE object = ?1 AND committed_at < ?2 AND version < ?3 AND source_time IS NULL
                  AND version NOT IN (SELECT version FROM definitions WHERE object = ?1)",
-                [object.id, now.saturating_sub(retention.max(LOG_RETENTION)), object.touched],
+                values![object.id, now.saturating_sub(retention.max(LOG_RETENTION)), object.touched],
             )?;
         }
         Ok(())
@@ -86,7 +86,7 @@ impl Store {
     /// Files that the catalog does not know, whose writer is dead.
     fn orphans(&self) -> Result<Vec<String>> {
         // In this order, so that a file is never taken for an orphan while it passes from its writer to the catalog.
-        let mut files = self.context.folder.list("data")?;
+        let mut files = self.context.folder.data_files()?;
         let leases = self.context.lease.live()?;
         let latest = self.context.snapshot()?.0;
         let (used, waiting) = (in_use(&latest).0, self.context.catalog.garbage_files()?);

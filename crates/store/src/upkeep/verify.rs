@@ -6,7 +6,7 @@ use crate::{Error, Result, Sorter, Store, Table};
 
 impl Store {
     pub fn catalog_problems(&self) -> Result<Vec<String>> {
-        self.context.catalog.integrity_problems()
+        self.context.catalog.problems()
     }
 }
 
@@ -24,7 +24,7 @@ impl Table {
     fn check_segment(&self, index: usize) -> Result<()> {
         let (part, context) = (&self.object.parts[index], &self.context);
         let (segment, meta) = (&part.segment, &part.segment.meta);
-        segment.file().into_iter().chain(segment.index()).try_for_each(|file| file.verify(context))?;
+        segment.files().try_for_each(|file| file.verified(context).map(drop))?;
         segment.summary(context)?;
         let damaged = |what: &str| {
             let place = meta.file.as_ref().map_or("a segment in the catalog", |file| &file.name);

@@ -26,7 +26,10 @@ pub(super) struct Writing<'a> {
 impl<'a> Writing<'a> {
     /// Ordinals are set aside for `staged_rows` rows.
     pub fn new(table: &'a Table, transaction: &Transaction, staged_rows: i64) -> Self {
-        let first_ordinal = transaction.next_ordinal(table.object.id);
+        Self::starting_at(table, transaction.next_ordinal(table.object.id), staged_rows)
+    }
+
+    pub fn starting_at(table: &'a Table, first_ordinal: i64, staged_rows: i64) -> Self {
         let next_ordinal = AtomicI64::new(first_ordinal + staged_rows);
         Self { table, output: Output::new(table), first_ordinal, next_ordinal, truncated_before: 0 }
     }

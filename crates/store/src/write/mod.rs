@@ -7,16 +7,18 @@ mod copy;
 pub(crate) mod inherit;
 mod output;
 mod replace;
+mod shares;
 mod staging;
 mod walk;
 
 pub(crate) use self::output::Output;
 pub use self::replace::{Duplicates, Missing, Replacement};
+pub use self::shares::{MOST_SHARES, Share};
 pub use self::staging::{Op, Staged, Staging};
 use crate::Frame;
 
 /// What became of the changes of a write.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Counts {
     pub inserted: u64,
     pub updated: u64,

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::mask::{End, Mask};
 use crate::object::Part;
+use crate::parcel::{PackedMask, PackedSegment, Parcel};
 use crate::read::Address;
 use crate::record::{Kind, Reason};
 use crate::segment::{Class, Segment};
@@ -28,6 +30,15 @@ struct State {
     /// Frames too small for a segment of their own, by chunk.
     waiting: BTreeMap<Class, BTreeMap<usize, Frame>>,
     masks: Vec<(usize, Mask)>,
+    totals: LogEntry,
+    untimed: bool,
+}
+
+/// An output on its way from a worker.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Produced {
+    segments: Vec<PackedSegment>,
+    masks: Vec<(usize, PackedMask)>,
     totals: LogEntry,
     untimed: bool,
 }
@@ -120,6 +131,33 @@ impl<'a> Output<'a> {
         Ok(self.flush()?.segments.into_iter().map(|(_, segment)| segment).collect())
     }
 
+    /// The files stay, for the process that adopts them.
+    pub(super) fn hand_over(self, parcel: &mut Parcel) -> Result<Produced> {
+        let context = &self.table.context;
+        let State { segments, masks, totals, untimed, .. } = self.flush()?;
+        let masks =
+            masks.iter().map(|(part, mask)| Ok((*part, parcel.pack_mask(context, mask)?))).collect::<Result<_>>()?;
+        let packed =
+            segments.iter().map(|(_, segment)| parcel.pack_segment(context, segment)).collect::<Result<_>>()?;
+        segments.iter().flat_map(|(_, segment)| segment.files()).for_each(|file| file.keep());
+        Ok(Produced { segments: packed, masks, totals, untimed })
+    }
+
+    pub(super) fn adopt(&self, parcel: &Parcel, produced: Produced) -> Result<()> {
+        let mut state = self.state.lock();
+        for packed in produced.segments {
+            let (mut segment, place) = (parcel.segment(packed, Some(&self.table.context))?, state.segments.len());
+            segment.meta.run = self.run;
+            state.segments.push((place, segment));
+        }
+        for (part, mask) in &produced.masks {
+            state.masks.push((*part, parcel.mask(mask)?));
+        }
+        state.totals.count_in(&produced.totals);
+        state.untimed |= produced.untimed;
+        Ok(())
+    }
+
     /// Makes the output part of `transaction`, whose next write to the table starts at `next_ordinal`.
     pub fn install(self, transaction: &mut Transaction, next_ordinal: i64) -> Result<()> {
         let (id, (version, committed_at)) = (self.table.object.id, self.table.provisional);
@@ -138,10 +176,7 @@ impl<'a> Output<'a> {
         object.written = version;
         edit.next_ordinal = next_ordinal;
         edit.untimed |= untimed;
-        edit.entry.added += totals.added;
-        edit.entry.removed += totals.removed;
-        edit.entry.ended += totals.ended;
-        edit.entry.source_time = edit.entry.source_time.max(totals.source_time);
+        edit.entry.count_in(&totals);
         Ok(())
     }
 }

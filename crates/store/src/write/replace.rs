@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::UInt8Array;
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 use super::apply::Writing;
 use super::walk::describe_key;
@@ -20,7 +21,7 @@ use crate::system::*;
 use crate::{Column, ColumnId, Error, Frame, KeySet, ObjectId, Result, Table, Transaction};
 
 /// What happens to rows of the table that the new rows do not name.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Missing {
     Keep,
     Delete,
@@ -29,7 +30,7 @@ pub enum Missing {
 }
 
 /// What happens when two new rows have one key and different values, and neither has the higher position.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Duplicates {
     Refuse,
     LastWins,
@@ -54,8 +55,8 @@ impl Default for Replacement {
 /// The rows of a table that new rows have named, and the partitions that those lie in.
 pub(super) struct Seen<'a> {
     missing: &'a Missing,
-    rows: Vec<Mutex<RoaringBitmap>>,
-    partitions: Mutex<Vec<Frame>>,
+    pub rows: Vec<Mutex<RoaringBitmap>>,
+    pub partitions: Mutex<Vec<Frame>>,
 }
 
 impl<'a> Seen<'a> {
@@ -117,19 +118,24 @@ impl Transaction {
             return self.replace_bag(&table, staged, how, None);
         }
         let (writing, seen) = (Writing::new(&table, self, staged.notes.rows), Seen::new(&table, &how.missing));
-        let mut compared = table.def.value_columns();
-        compared.retain(|column| !how.ignore.contains(&column.id));
-        let mut applied = Applied::default();
-        let outcomes =
-            staged.sorted.map(|index, chunk| writing.replace_chunk(index, chunk, &compared, how.duplicates, &seen))?;
-        outcomes.into_iter().for_each(|outcome| applied.add(outcome));
+        let applied = writing.compare(staged, how, &seen)?;
         writing.install(self)?;
+        self.delete_missing(&table, &seen, how, applied)
+    }
+
+    pub(super) fn delete_missing(
+        &mut self,
+        table: &Table,
+        seen: &Seen,
+        how: &Replacement,
+        mut applied: Applied,
+    ) -> Result<Applied> {
         for spared in &how.spared {
             let keys = KeySet::new(&table.def, spared)?;
             seen.mark(table.hits(&keys, &[Class::Rows])?.0.iter().map(|hit| hit.address));
         }
-        let (missing, covered) = seen.missing(&table, Class::Rows)?;
-        applied.add(self.delete_rows(&table, missing, Op::DELETE.as_edit())?);
+        let (missing, covered) = seen.missing(table, Class::Rows)?;
+        applied.add(self.delete_rows(table, missing, Op::DELETE.as_edit())?);
         applied.covered = covered;
         Ok(applied)
     }
@@ -194,6 +200,17 @@ pub(super) fn with_op(frame: Frame, op: Op) -> Frame {
 }
 
 impl Writing<'_> {
+    /// Writes the staged rows that differ from the table's, and marks the rows that they name.
+    pub(super) fn compare(&self, staged: &Staged, how: &Replacement, seen: &Seen) -> Result<Applied> {
+        let mut compared = self.table.def.value_columns();
+        compared.retain(|column| !how.ignore.contains(&column.id));
+        let mut applied = Applied::default();
+        let outcomes =
+            staged.sorted.map(|index, chunk| self.replace_chunk(index, chunk, &compared, how.duplicates, seen))?;
+        outcomes.into_iter().for_each(|outcome| applied.add(outcome));
+        Ok(applied)
+    }
+
     fn replace_chunk(
         &self,
         index: usize,

@@ -160,6 +160,13 @@ impl Db {
         let time = Arc::new(AtomicI64::new(1_000_000));
         let clock = time.clone();
         let config = Config { clock: Arc::new(move || clock.fetch_add(1, Ordering::Relaxed)), ..config };
+        // `TEST_STORAGE` and `TEST_CATALOG` move the database to those servers.
+        let name = format!("test_{:x}", fastrand::u64(..));
+        let storage = std::env::var("TEST_STORAGE").ok().map(|url| format!("{url}/{name}"));
+        let catalog = std::env::var("TEST_CATALOG").ok().map(|url| format!("{url}?schema={name}"));
+        if storage.is_some() || catalog.is_some() {
+            Store::init(&scratch.path().join("db"), Site { storage, catalog, ..Site::default() }, None).unwrap();
+        }
         Self { store: Store::open(&scratch.path().join("db"), config.clone()).unwrap(), config, time, scratch }
     }
 
@@ -216,8 +223,7 @@ pub fn longs(values: &[i64]) -> ArrayRef {
 }
 
 pub fn data_files(store: &Store) -> Vec<std::path::PathBuf> {
-    let entries = std::fs::read_dir(store.path().join("data")).into_iter().flatten();
-    sorted(entries.map(|entry| entry.unwrap().path()))
+    sorted(evenkeel_io::files::list(&store.storage().join("data")).unwrap().into_iter().map(|file| file.path))
 }
 
 pub fn alter(db: &Db, id: ObjectId, change: impl FnOnce(&mut TableDef)) {

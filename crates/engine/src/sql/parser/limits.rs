@@ -13,6 +13,16 @@ pub const MAX_NESTING: usize = 64;
 const MAX_SPECIAL_FORMS: usize = 16;
 /// The height of the syntax tree, which a chain such as `a OR b OR c` raises by one for each link.
 const MAX_HEIGHT: usize = 1000;
+const MAX_COLUMNS: usize = 4096;
+
+pub fn check_columns(count: usize) -> Result<()> {
+    match count > MAX_COLUMNS {
+        true => Err(Error::limit(format!(
+            "a table or a query can have up to {MAX_COLUMNS} columns; gather some in a STRUCT"
+        ))),
+        false => Ok(()),
+    }
+}
 
 pub fn check_length(text: &str, max_bytes: usize) -> Result<()> {
     if text.len() <= max_bytes {

@@ -13,6 +13,7 @@ mod tables;
 mod writes;
 
 use datafusion::sql::sqlparser::ast::{self, Ident};
+pub(crate) use limits::check_columns;
 
 use super::{MARK, Name, Query, Statement, write::Literals};
 use crate::error::{Error, Place, Result};

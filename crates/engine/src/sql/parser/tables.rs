@@ -74,6 +74,7 @@ impl Cursor<'_> {
             set_once(&mut table.primary_key, vec![column.name.clone()], "PRIMARY KEY")?;
         }
         table.columns.push(column);
+        super::limits::check_columns(table.columns.len())?;
         Ok(())
     }
 

@@ -256,6 +256,7 @@ impl VisitorMut for Binder<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        flow(crate::sql::check_columns(select.projection.len()))?;
         clauses::complete_from_first(select);
         flow(select.selection.iter_mut().try_for_each(rows::respell_terms))
     }

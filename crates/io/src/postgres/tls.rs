@@ -9,10 +9,9 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::address::{Address, SslMode};
-use crate::fault::{Fault, Result};
+use super::{Address, Result, SslMode};
 
 #[derive(Debug)]
 struct Verifier {
@@ -22,16 +21,16 @@ struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-fn failed(what: &str, cause: impl Display) -> Fault {
-    Fault::Stuck(format!("cannot use {what}: {cause}"))
+fn failed(what: &str, cause: impl Display) -> String {
+    format!("cannot use {what}: {cause}")
 }
 
 fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>> {
     CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|cause| failed(path, cause))
 }
 
-pub fn connection(address: &Address) -> Result<ClientConnection> {
-    let provider = crate::settings::crypto();
+pub fn tls_config(address: &Address) -> Result<ClientConfig> {
+    let provider = crate::crypto();
     let trusted = match address.get("sslrootcert") {
         _ if address.ssl_mode < SslMode::VerifyCa => None,
         None | Some("system") => Some(rustls_native_certs::load_native_certs().certs),
@@ -49,15 +48,13 @@ pub fn connection(address: &Address) -> Result<ClientConnection> {
         .map_err(|cause| failed("TLS", cause))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Verifier { roots, checks_name, algorithms }));
-    let config = match address.get("sslcert").zip(address.get("sslkey")) {
+    Ok(match address.get("sslcert").zip(address.get("sslkey")) {
         Some((chain, key)) => {
             let secret = PrivateKeyDer::from_pem_file(key).map_err(|cause| failed(key, cause))?;
             config.with_client_auth_cert(certificates(chain)?, secret).map_err(|cause| failed(chain, cause))?
         }
         None => config.with_no_client_auth(),
-    };
-    let name = ServerName::try_from(address.host().to_owned()).map_err(|cause| failed("the host's name", cause))?;
-    ClientConnection::new(Arc::new(config), name).map_err(|cause| failed("TLS", cause))
+    })
 }
 
 impl ServerCertVerifier for Verifier {

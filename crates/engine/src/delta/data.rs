@@ -1,11 +1,11 @@
 //! The data files and deletion vectors of a published table. Each is named by what it holds, and so written once.
 
-use std::fs;
-use std::io::Write;
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
 use evenkeel_formats::{WriteOptions, Writer, convert};
+use evenkeel_io::files;
 use evenkeel_store::{StoredRows, Table};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
@@ -14,6 +14,9 @@ use super::schema::Published;
 use crate::Result;
 
 const BITMAP_MAGIC: u32 = 1_681_511_377;
+
+/// Of the files that a table's folder holds already.
+type Sizes = HashMap<PathBuf, u64>;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Added {
@@ -24,7 +27,13 @@ pub(super) struct Added {
     pub deleted: Option<(String, serde_json::Value)>,
 }
 
-pub(super) fn add(table: &Table, stored: &StoredRows, schema: &Published, folder: &Path) -> Result<Added> {
+pub(super) fn add(
+    table: &Table,
+    stored: &StoredRows,
+    schema: &Published,
+    folder: &Path,
+    present: &Sizes,
+) -> Result<Added> {
     let columns = &table.def().columns;
     let own = stored.file.as_ref().filter(|(_, stored)| schema.fits(columns, stored));
     let name = match own {
@@ -33,7 +42,7 @@ pub(super) fn add(table: &Table, stored: &StoredRows, schema: &Published, folder
     };
     let path = folder.join(&name);
     // A file system without hard links gets a copy.
-    if !path.exists() && own.is_none_or(|(file, _)| fs::hard_link(file, &path).is_err()) {
+    if !present.contains_key(&path) && own.is_none_or(|(file, _)| files::link(file, &path).is_err()) {
         let mut writer = Writer::create(&path, schema.arrow.clone(), &WriteOptions::default())?;
         for frame in table.read_stored(stored)? {
             let (frame, fields) = (frame?, columns.iter().zip(schema.arrow.fields()));
@@ -43,34 +52,30 @@ pub(super) fn add(table: &Table, stored: &StoredRows, schema: &Published, folder
         }
         writer.finish()?;
     }
-    let deleted = (!stored.masked.is_empty()).then(|| deletion_vector(stored, folder)).transpose()?;
-    Ok(Added { size: path.metadata()?.len(), path: name, rows: stored.rows, deleted })
+    let deleted = (!stored.masked.is_empty()).then(|| deletion_vector(stored, folder, present)).transpose()?;
+    let size = match present.get(&path) {
+        Some(&size) => size,
+        None => files::stat(&path)?.map_or(0, |file| file.size),
+    };
+    Ok(Added { size, path: name, rows: stored.rows, deleted })
 }
 
 /// A 64-bit Roaring bitmap of one 32-bit part, between its length and its checksum.
-fn deletion_vector(stored: &StoredRows, folder: &Path) -> Result<(String, serde_json::Value)> {
+fn deletion_vector(stored: &StoredRows, folder: &Path, present: &Sizes) -> Result<(String, serde_json::Value)> {
     let mut bitmap = [&BITMAP_MAGIC.to_le_bytes()[..], &1_u64.to_le_bytes(), &0_u32.to_le_bytes()].concat();
     stored.masked.serialize_into(&mut bitmap)?;
     let id = xxh3_128(&bitmap);
     let digits = format!("{id:032x}");
     let name =
         format!("deletion_vector_{}.bin", [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-"));
-    if !folder.join(&name).exists() {
+    if !present.contains_key(&folder.join(&name)) {
         let (length, checksum) = ((bitmap.len() as u32).to_be_bytes(), crc32fast::hash(&bitmap).to_be_bytes());
-        write_whole(&folder.join(&name), &[&[1], &length[..], &bitmap, &checksum].concat())?;
+        files::write_whole(&folder.join(&name), [&[1], &length[..], &bitmap, &checksum].concat().as_slice())?;
     }
     let description = serde_json::json!({
         "storageType": "u", "pathOrInlineDv": z85(id), "offset": 1, "sizeInBytes": bitmap.len(), "cardinality": stored.masked.len(),
     });
     Ok((name, description))
-}
-
-/// The file appears whole or not at all.
-pub(super) fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let draft = path.with_file_name(".draft");
-    let mut file = fs::File::create(&draft)?;
-    file.write_all(bytes).and_then(|()| file.sync_all())?;
-    Ok(fs::rename(draft, path)?)
 }
 
 fn z85(id: u128) -> String {

@@ -1,10 +1,11 @@
-//! The option `url`, in either of libpq's forms. No message quotes it, since it may hold a password.
+//! A server's address, in either of libpq's forms. No message quotes it, since it may hold a password.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 
-use crate::fault::{Fault, Result, stuck};
+use super::Result;
 
 const KEYS: [&str; 12] = [
     "host",
@@ -72,32 +73,39 @@ fn from_keywords(mut text: &str) -> Option<Vec<(String, String)>> {
 }
 
 impl Address {
-    pub fn parse(text: &str) -> Result<Self> {
-        let malformed = || Fault::Stuck("option url must look like postgres://user:password@host:5432/database".into());
+    /// Messages call it `option`. It may have the parameters `more` besides libpq's.
+    pub fn parse(option: &str, text: &str, more: &[&str]) -> Result<Self> {
+        let malformed = || format!("{option} must look like postgres://user:password@host:5432/database");
+        let keys = [&KEYS, more].concat();
         let url = text.strip_prefix("postgres://").or_else(|| text.strip_prefix("postgresql://"));
         let pairs = url.map_or_else(|| from_keywords(text), from_url).ok_or_else(malformed)?;
-        if pairs.iter().any(|(key, _)| !KEYS.contains(&key.as_str())) {
-            return stuck(format!("option url has an unknown parameter; it takes {}", KEYS.join(", ")));
+        if pairs.iter().any(|(key, _)| !keys.contains(&key.as_str())) {
+            return Err(format!("{option} has an unknown parameter; it takes {}", keys.join(", ")));
         }
         let values = pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect();
         let mut address = Self { values, port: 5432, ssl_mode: SslMode::Prefer };
         address.port = address.get("port").map_or(Ok(5432), str::parse).map_err(|_| malformed())?;
         address.ssl_mode = match address.get("sslmode") {
             _ if address.get("channel_binding") == Some("require") => {
-                return stuck("channel_binding=require is not supported: use sslmode=verify-full instead");
+                return Err("channel_binding=require is not supported: use sslmode=verify-full instead".to_owned());
             }
             Some("disable") => SslMode::Disable,
             None | Some("allow" | "prefer") => SslMode::Prefer,
             Some("require") if address.get("sslrootcert").is_none() => SslMode::Require,
             Some("require" | "verify-ca") => SslMode::VerifyCa,
             Some("verify-full") => SslMode::VerifyFull,
-            _ => return stuck("sslmode must be disable, prefer, require, verify-ca or verify-full"),
+            _ => return Err("sslmode must be disable, prefer, require, verify-ca or verify-full".to_owned()),
         };
         Ok(address)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.values.get(key).map(String::as_str)
+    }
+
+    pub fn connect_timeout(&self) -> Duration {
+        let seconds = self.get("connect_timeout").and_then(|seconds| seconds.parse().ok()).filter(|&it| it > 0);
+        Duration::from_secs(seconds.unwrap_or(10))
     }
 
     pub fn host(&self) -> &str {

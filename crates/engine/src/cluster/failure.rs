@@ -1,0 +1,56 @@
+//! Errors on their way back from an executor. Ballista passes on only their debugging form, inside text of its own.
+
+use arrow::error::ArrowError;
+use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
+use datafusion::error::DataFusionError;
+
+use crate::{Error, ErrorKind};
+
+const MARK: &str = "evenkeel-error-";
+const KINDS: [ErrorKind; 5] =
+    [ErrorKind::Internal, ErrorKind::Invalid, ErrorKind::Conflict, ErrorKind::Limit, ErrorKind::Storage];
+
+pub(super) fn encode(error: &Error) -> DataFusionError {
+    let kind = KINDS.iter().position(|kind| *kind == error.kind()).unwrap_or(0);
+    let text = format!("{MARK}{kind}{}. {error}", BASE64.encode(error.message()));
+    match error.kind() {
+        // The scheduler runs such a task again.
+        ErrorKind::Storage => DataFusionError::IoError(std::io::Error::other(text)),
+        _ => DataFusionError::Execution(text),
+    }
+}
+
+pub(super) fn decode(error: DataFusionError) -> Error {
+    let text = error.strip_backtrace();
+    let own = || {
+        let (kind, message) = text.split_once(MARK)?.1.split_once('.')?.0.split_at_checked(1)?;
+        Some(Error::new(
+            *KINDS.get(kind.parse::<usize>().ok()?)?,
+            String::from_utf8(BASE64.decode(message).ok()?).ok()?,
+        ))
+    };
+    own().or_else(|| of_operator(&text)).unwrap_or_else(|| {
+        Error::storage(format!("the cluster failed: {}", text.trim_start_matches("Execution error: ")))
+    })
+}
+
+/// What one of DataFusion's own operators found wrong with the data.
+fn of_operator(text: &str) -> Option<Error> {
+    let cause = text.split_once("runtime execution error: ")?.1;
+    let (variant, rest) = cause.split_once('"').unwrap_or((cause, ""));
+    let end = rest.char_indices().find(|&(at, c)| c == '"' && !rest[..at].ends_with('\\')).map_or(0, |(at, _)| at);
+    let message = rest[..end].replace("\\\"", "\"").replace("\\n", "\n").replace("\\\\", "\\");
+    let has = |name| variant.contains(name);
+    Some(match () {
+        () if has("DivideByZero") => ArrowError::DivideByZero.into(),
+        () if has("ArithmeticOverflow") => ArrowError::ArithmeticOverflow(message).into(),
+        () if has("CastError") => ArrowError::CastError(message).into(),
+        () if has("ParseError") => ArrowError::ParseError(message).into(),
+        () if has("InvalidArgumentError") || has("ComputeError") => ArrowError::ComputeError(message).into(),
+        () if has("ResourcesExhausted") => DataFusionError::ResourcesExhausted(message).into(),
+        () if has("Execution(") || has("Plan(") || has("NotImplemented(") || has("External(") => {
+            DataFusionError::Execution(message).into()
+        }
+        () => return None,
+    })
+}

@@ -1,0 +1,185 @@
+//! Our one operator on a cluster.
+//!
+//! Ballista cuts a stage into tasks by slicing the leaves that it knows, and would run a leaf of ours whole in every
+//! task. So a scan is a step over rows in memory, each of which is one piece of work: a file's rows with their masks.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{BinaryArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics, internal_datafusion_err, stats::Precision};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{Distribution, EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs,
+};
+use evenkeel_store::{ColumnId, TableDef};
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::{DumpFiles, Plan, Worker, failure};
+use crate::catalog::TableDetails;
+use crate::query::Layout;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Step {
+    /// From pieces of a scan to their rows.
+    Scan { table: String, layout: Layout, rows: usize },
+    /// From paths to the table's columns, and last each row's share.
+    Read(Destination, DumpFiles),
+    /// The same from a query's rows.
+    Convert(Destination),
+    /// From those to one report for each partition. The attachment is the store's assignment.
+    Write(Destination),
+}
+
+/// The table that rows are for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Destination {
+    pub def: TableDef,
+    pub details: TableDetails,
+    pub zone: String,
+    pub now: i64,
+    /// Rows that agree in these columns are in one share.
+    pub shared_by: Vec<ColumnId>,
+    /// A column of the query, whose highest value is reported.
+    pub watched: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(super) struct StepExec {
+    pub step: Arc<Step>,
+    pub attachment: Arc<[u8]>,
+    input: Plan,
+    worker: Option<Arc<Worker>>,
+    properties: Arc<PlanProperties>,
+}
+
+impl Destination {
+    pub fn schema(&self) -> SchemaRef {
+        let columns = self.def.columns.iter().map(|it| Field::new(format!("c{}", it.id), it.data_type.clone(), true));
+        Arc::new(Schema::new(columns.chain([Field::new("share", DataType::UInt32, false)]).collect::<Vec<_>>()))
+    }
+}
+
+/// Whether repeats among the step's rows do no harm. Of a share's reports, only one is taken.
+pub fn may_come_twice(step: &Plan) -> bool {
+    step.downcast_ref::<StepExec>().is_some_and(|it| matches!(*it.step, Step::Write(_)))
+}
+
+/// The store's report, how many rows there were, how many had expired, the highest watched value, and the share's number.
+pub(super) fn report_schema() -> SchemaRef {
+    let numbers = ["rows", "expired", "highest", "number"].map(|name| Field::new(name, DataType::Int64, true));
+    Arc::new(Schema::new([&[Field::new("report", DataType::Binary, true)][..], &numbers].concat()))
+}
+
+/// A leaf with one row for each piece of work.
+pub(super) fn pieces(partitions: Vec<Vec<Vec<u8>>>) -> Result<Plan> {
+    let schema = Arc::new(Schema::new(vec![Field::new("piece", DataType::Binary, false)]));
+    let batch = |piece| RecordBatch::try_new(schema.clone(), vec![Arc::new(BinaryArray::from_iter_values([piece]))]);
+    let partitions = partitions.into_iter().map(|pieces| pieces.into_iter().map(batch).collect());
+    Ok(MemorySourceConfig::try_new_exec(&partitions.collect::<Result<Vec<_>, _>>()?, schema, None)?)
+}
+
+impl StepExec {
+    pub fn over(input: Plan, step: Arc<Step>, attachment: Arc<[u8]>, worker: Option<Arc<Worker>>) -> Plan {
+        let schema = match &*step {
+            Step::Scan { layout, .. } => layout.schema.clone(),
+            Step::Read(to, _) | Step::Convert(to) => to.schema(),
+            Step::Write(_) => report_schema(),
+        };
+        let partitioning = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            partitioning,
+            input.pipeline_behavior(),
+            input.boundedness(),
+        );
+        Arc::new(Self { step, attachment, input, worker, properties: Arc::new(properties) })
+    }
+
+    pub fn plain(input: Plan, step: Step) -> Plan {
+        Self::over(input, Arc::new(step), Arc::default(), None)
+    }
+}
+
+impl fmt::Debug for StepExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.step {
+            Step::Scan { table, rows, .. } => write!(f, "StepExec: scan {table}, rows_to_read={rows}"),
+            Step::Read(..) => f.write_str("StepExec: read files"),
+            Step::Convert(_) => f.write_str("StepExec: convert"),
+            Step::Write(_) => f.write_str("StepExec: compare and write"),
+        }
+    }
+}
+
+impl DisplayAs for StepExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+}
+
+impl ExecutionPlan for StepExec {
+    fn name(&self) -> &str {
+        "StepExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    /// Without it, the scheduler's optimiser would drop the shuffle as needless.
+    fn required_input_distribution(&self) -> Vec<Distribution> {
+        vec![match &*self.step {
+            Step::Write(to) => Distribution::KeyPartitioned(super::replace::share_column(to)),
+            _ => Distribution::UnspecifiedDistribution,
+        }]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Plan>) -> Result<Plan> {
+        let input = inputs.pop().ok_or_else(|| internal_datafusion_err!("a step lost its input"))?;
+        Ok(Self::over(input, self.step.clone(), self.attachment.clone(), self.worker.clone()))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let worker = self.worker.clone().ok_or_else(|| internal_datafusion_err!("only an executor runs this step"))?;
+        let (own, mut input) = (self.clone(), self.input.execute(partition, context)?);
+        let mut output = RecordBatchReceiverStream::builder(self.schema(), 2);
+        let (sender, runtime) = (output.tx(), tokio::runtime::Handle::current());
+        output.spawn_blocking(move || {
+            // The input's own error goes on as it is, since Ballista can mend some of them.
+            let mut input_error = None;
+            let cut_off = || crate::Error::internal("a step was cut off");
+            let mut batches = std::iter::from_fn(|| runtime.block_on(input.next())).map(|batch| {
+                batch.map_err(|error| {
+                    input_error = Some(error);
+                    cut_off()
+                })
+            });
+            let done = worker.run(&own, &mut batches, &|batch| sender.blocking_send(Ok(batch)).map_err(|_| cut_off()));
+            done.map_err(|error| input_error.unwrap_or_else(|| failure::encode(&error)))
+        });
+        Ok(output.build())
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let rows = if let Step::Scan { rows, .. } = *self.step { Precision::Inexact(rows) } else { Precision::Absent };
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    }
+}

@@ -1,0 +1,29 @@
+//! This crate's scalar functions as data, from which another process can make them again.
+
+use datafusion::logical_expr::ScalarUDF;
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Edge, Windows};
+use crate::functions::Kind;
+
+#[derive(Serialize, Deserialize)]
+pub struct Recipe(Ingredients);
+
+#[derive(Serialize, Deserialize)]
+enum Ingredients {
+    Plain(Kind),
+    Window((Windows, Edge)),
+}
+
+impl Recipe {
+    pub fn of(function: &ScalarUDF) -> Option<Self> {
+        Kind::of(function).map(Ingredients::Plain).or_else(|| Windows::of(function).map(Ingredients::Window)).map(Self)
+    }
+
+    pub fn make(self) -> ScalarUDF {
+        match self.0 {
+            Ingredients::Plain(kind) => kind.function(),
+            Ingredients::Window((windows, edge)) => windows.function(edge),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The catalog as a file in the database's folder.
+
+use std::io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_io::files;
+use parking_lot::Mutex;
+use rusqlite::types::Value;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use super::sql::{Sql, Values};
+use super::{FORMAT_VERSION, SCHEMA, check_format, start};
+use crate::folder::Folder;
+use crate::sharing::FileLock;
+use crate::{Error, Result};
+
+/// "EVKL", in SQLite's header.
+const APPLICATION_ID: i64 = 0x4556_4B4C;
+
+pub(crate) struct Sqlite {
+    folder: Arc<Folder>,
+    /// Two connections, so that a reader does not wait for a writer's fsync.
+    reader: Mutex<Option<Connection>>,
+    writer: Mutex<Option<Connection>>,
+}
+
+fn bound<'a>(values: Values<'a>) -> impl rusqlite::Params + 'a {
+    rusqlite::params_from_iter(values.iter().map(|it| it.value()))
+}
+
+impl Sql for Connection {
+    fn query(&self, sql: &'static str, values: Values) -> Result<Vec<Vec<Value>>> {
+        let mut query = self.prepare_cached(sql)?;
+        let columns = query.column_count();
+        Ok(query
+            .query_map(bound(values), |row| (0..columns).map(|at| row.get(at)).collect())?
+            .collect::<Result<_, _>>()?)
+    }
+
+    fn run(&self, sql: &'static str, values: Values) -> Result<()> {
+        self.prepare_cached(sql)?.execute(bound(values))?;
+        Ok(())
+    }
+
+    fn format_version(&self) -> Result<i64> {
+        Ok(self.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?)
+    }
+
+    fn shrink(&self) -> Result<()> {
+        self.query("PRAGMA incremental_vacuum", &[]).map(drop)
+    }
+}
+
+impl Sqlite {
+    pub fn new(folder: Arc<Folder>) -> Self {
+        Self { folder, reader: Mutex::default(), writer: Mutex::default() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder.catalog().exists()
+    }
+
+    pub fn read<T: Default>(&self, read: impl FnOnce(&dyn Sql) -> Result<T>) -> Result<T> {
+        let mut reader = self.reader.lock();
+        let connection = match &mut *reader {
+            Some(connection) => connection,
+            None if self.exists() => reader.insert(self.connect().or_else(|error| self.connect_frozen(error))?),
+            None => return Ok(T::default()),
+        };
+        let transaction = connection.transaction()?;
+        read(&*transaction)
+    }
+
+    pub fn write<T>(&self, write: impl FnOnce(&dyn Sql) -> Result<Option<T>>) -> Result<Option<T>> {
+        let mut writer = self.writer.lock();
+        // SQLite's own waiting polls, and can starve a writer.
+        let _turn = FileLock::exclusive(&self.folder, "catalog")?;
+        let connection = match &mut *writer {
+            Some(connection) => connection,
+            None => {
+                if !self.exists() {
+                    self.create(start)?;
+                }
+                writer.insert(self.connect()?)
+            }
+        };
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = write(&*transaction)?;
+        if result.is_some() {
+            transaction.commit()?;
+        }
+        Ok(result)
+    }
+
+    /// The catalog appears whole or not at all, with the rows that `fill` gives it.
+    pub fn create(&self, fill: impl FnOnce(&dyn Sql) -> Result<()>) -> Result<()> {
+        let path = self.folder.root().join("catalog.new");
+        let _ = std::fs::remove_file(&path);
+        draft(&path, fill)?;
+        install(&self.folder, &path)
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        self.prepare(Connection::open_with_flags(self.folder.catalog(), flags)?)
+    }
+
+    /// In a read-only folder SQLite cannot make the files it coordinates through, but then nobody writes either.
+    fn connect_frozen(&self, error: Error) -> Result<Connection> {
+        let root = self.folder.root();
+        if root.join("catalog.sqlite-wal").exists() || tempfile::tempfile_in(root).is_ok() {
+            return Err(error);
+        }
+        let path = self.folder.catalog().to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        self.prepare(Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?)
+    }
+
+    fn prepare(&self, connection: Connection) -> Result<Connection> {
+        connection.busy_timeout(Duration::from_secs(600))?;
+        connection.set_prepared_statement_cache_capacity(64);
+        if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i64>(0))? != APPLICATION_ID {
+            return Err(Error::Invalid(format!("{} is not an evenkeel database", self.folder.root().display())));
+        }
+        check_format(&connection, &self.folder)?;
+        connection
+            .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304")?;
+        Ok(connection)
+    }
+
+    /// What SQLite finds wrong with its own file.
+    pub fn problems(&self) -> Result<Vec<String>> {
+        let sql = "SELECT 'catalog.sqlite: ' || quick_check FROM pragma_quick_check WHERE quick_check <> 'ok'";
+        self.read(|catalog| catalog.column(sql, &[]))
+    }
+
+    pub fn copy_to(&self, path: &Path) -> Result<()> {
+        self.connect()?.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
+        Ok(())
+    }
+}
+
+/// Writes a catalog that is not durable yet.
+pub(super) fn draft(path: &Path, fill: impl FnOnce(&dyn Sql) -> Result<()>) -> Result<()> {
+    let connection = Connection::open(path)?;
+    connection.execute_batch(&format!(
+        "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+         PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {SCHEMA}"
+    ))?;
+    fill(&connection)?;
+    Ok(connection.execute_batch("COMMIT")?)
+}
+
+/// Makes the SQLite file `draft` the folder's catalog.
+pub(crate) fn install(folder: &Folder, draft: &Path) -> Result<()> {
+    Connection::open(draft)?.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL")?;
+    // A process may have been killed between making one of these folders and syncing its name.
+    for above in folder.root().ancestors().skip(1) {
+        match files::sync_folder(above) {
+            Err(cause)
+                if !matches!(cause.kind(), PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported) =>
+            {
+                return Err(Error::io("sync", above, cause));
+            }
+            _ => {}
+        }
+    }
+    std::fs::File::open(draft)
+        .and_then(|file| file.sync_all())
+        .and_then(|()| std::fs::rename(draft, folder.catalog()))
+        .and_then(|()| files::sync_folder(folder.root()))
+        .map_err(|cause| Error::io("write", &folder.catalog(), cause))
+}

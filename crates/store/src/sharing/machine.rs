@@ -1,0 +1,139 @@
+//! Sharing on one machine, through files in the database's folder. A lease is a locked file that holds its revision.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{ErrorKind, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Entry, Locks, Registry};
+use crate::catalog::Sql;
+use crate::folder::Folder;
+use crate::{Error, Result};
+
+pub(crate) struct Machine(pub Arc<Folder>);
+
+struct LeaseFile(File, PathBuf);
+
+/// Released on drop.
+pub(crate) struct FileLock {
+    _file: File,
+}
+
+impl FileLock {
+    fn take(folder: &Folder, name: &str, lock: impl FnOnce(&File) -> std::io::Result<()>) -> Result<Self> {
+        let path = folder.subfolder("locks")?.join(name);
+        let file = OpenOptions::new().create(true).append(true).open(&path);
+        let file = file.and_then(|file| lock(&file).map(|()| file)).map_err(|cause| Error::io("lock", &path, cause))?;
+        Ok(Self { _file: file })
+    }
+
+    pub fn exclusive(folder: &Folder, name: &str) -> Result<Self> {
+        Self::take(folder, name, File::lock)
+    }
+
+    /// `None` if someone else has the lock.
+    fn attempt(folder: &Folder, name: &str) -> Result<Option<Self>> {
+        let mut busy = false;
+        let lock = Self::take(folder, name, |file| match file.try_lock() {
+            Err(TryLockError::Error(cause)) => Err(cause),
+            outcome => {
+                busy = outcome.is_err();
+                Ok(())
+            }
+        })?;
+        Ok((!busy).then_some(lock))
+    }
+}
+
+impl Machine {
+    fn lease_path(&self, lease: &str) -> PathBuf {
+        self.0.root().join("leases").join(lease)
+    }
+
+    fn status_path(&self, name: &str) -> PathBuf {
+        self.0.root().join("status").join(format!("{name}.json"))
+    }
+}
+
+impl Registry for Machine {
+    fn lock(&self, names: &[String], waits: bool) -> Result<Option<Locks>> {
+        let take = |name: &String| match waits {
+            true => FileLock::exclusive(&self.0, name).map(Some),
+            false => FileLock::attempt(&self.0, name),
+        };
+        Ok(names.iter().map(take).collect::<Result<Option<Vec<_>>>>()?.map(|files| Locks { _held: Box::new(files) }))
+    }
+
+    fn enter(&self, lease: &str) -> Result<Box<dyn Entry>> {
+        // A sweep must not find the file between its creation and its lock.
+        let _creating = FileLock::take(&self.0, "leases", File::lock_shared)?;
+        let path = self.0.subfolder("leases")?.join(lease);
+        let file = File::create(&path).and_then(|file| file.lock().map(|()| file));
+        Ok(Box::new(LeaseFile(file.map_err(|cause| Error::io("create", &path, cause))?, path)))
+    }
+
+    /// Nothing of ours removes a locked lease, so the folder may have been deleted, catalog and all.
+    fn is_entered(&self, lease: &str, _: &dyn Sql) -> Result<bool> {
+        match self.lease_path(lease) {
+            path if path.exists() => Ok(true),
+            path => Err(Error::Io(format!("{} was removed while it was in use", path.display()))),
+        }
+    }
+
+    fn live(&self) -> Result<BTreeMap<String, i64>> {
+        let _sweeping = FileLock::exclusive(&self.0, "leases")?;
+        let mut live = BTreeMap::new();
+        for name in self.0.list("leases")? {
+            let path = self.lease_path(&name);
+            match File::open(&path).map(|file| file.try_lock()) {
+                Ok(Ok(())) => drop(fs::remove_file(&path)),
+                Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+                // A lease that cannot be read holds everything.
+                _ => drop(live.insert(name, read_revision(&path).unwrap_or(0))),
+            }
+        }
+        Ok(live)
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        None
+    }
+
+    fn status(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(fs::read(self.status_path(name)).ok())
+    }
+
+    fn set_status(&self, name: &str, status: Option<&[u8]>) -> Result<()> {
+        let (path, draft) = (self.status_path(name), self.0.subfolder("status")?.join(format!("{name}.new")));
+        let written = match status {
+            Some(status) => fs::write(&draft, status).and_then(|()| fs::rename(&draft, &path)),
+            None => evenkeel_io::files::remove(&path),
+        };
+        written.map_err(|cause| Error::io("write", &path, cause))
+    }
+}
+
+/// The revision is written twice, so that a read that overlaps a write is noticed.
+fn read_revision(path: &Path) -> Option<i64> {
+    let bytes = fs::read(path).ok()?;
+    let (first, second) = bytes.split_first_chunk::<8>()?;
+    (first == second).then(|| i64::from_be_bytes(*first))
+}
+
+impl Entry for LeaseFile {
+    fn publish(&mut self, revision: i64) -> bool {
+        // An empty file holds everything, and needs no room on a full disk.
+        if self.0.rewind().and_then(|()| self.0.write_all([revision.to_be_bytes(); 2].as_flattened())).is_err() {
+            let _ = self.0.set_len(0);
+        }
+        true
+    }
+}
+
+impl Drop for LeaseFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.1);
+    }
+}

@@ -1,0 +1,49 @@
+//! How the processes of one database keep out of each other's way: leases, locks, and notes of what each is doing.
+//!
+//! Whatever a process holds goes when it dies, with no timeout of ours and no clock. On one machine the operating system
+//! sees to that, and across machines PostgreSQL does.
+
+mod lease;
+mod machine;
+mod server;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub(crate) use self::lease::{Lease, Pin, writer_of};
+pub(crate) use self::machine::{FileLock, Machine};
+pub(crate) use self::server::Server;
+use crate::Result;
+use crate::catalog::Sql;
+
+/// Released on drop.
+pub struct Locks {
+    _held: Box<dyn Send + Sync>,
+}
+
+pub(crate) trait Registry: Send + Sync {
+    /// Takes the locks in order. Without `waits`, gives `None` if one is taken.
+    fn lock(&self, names: &[String], waits: bool) -> Result<Option<Locks>>;
+
+    /// Starts a lease, which holds everything until it says otherwise.
+    fn enter(&self, lease: &str) -> Result<Box<dyn Entry>>;
+
+    /// If so, nobody takes the lease for dead before the writing transaction `catalog` ends.
+    fn is_entered(&self, lease: &str, catalog: &dyn Sql) -> Result<bool>;
+
+    /// The live leases with their revisions. Removes the dead ones.
+    fn live(&self) -> Result<BTreeMap<String, i64>>;
+
+    /// How long a lease may go on holding what it no longer needs, where saying so is dear.
+    fn patience(&self) -> Option<Duration>;
+
+    fn status(&self, name: &str) -> Result<Option<Vec<u8>>>;
+
+    fn set_status(&self, name: &str, status: Option<&[u8]>) -> Result<()>;
+}
+
+/// A lease as others see it. It ends on drop.
+pub(crate) trait Entry: Send {
+    /// Returns whether the lease still stands.
+    fn publish(&mut self, revision: i64) -> bool;
+}

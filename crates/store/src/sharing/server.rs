@@ -1,0 +1,108 @@
+//! Sharing between machines, through PostgreSQL's advisory locks, which last as long as their session.
+//!
+//! A lease is a row, and a lock that shows its owner to be alive. Dead leases are removed, and commits look for their
+//! own, only in a writer's turn. So a file is either committed or taken for an orphan, never both.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Entry, Locks, Machine, Registry};
+use crate::Result;
+use crate::catalog::{Postgres, Session, Sql};
+
+pub(crate) struct Server {
+    pub postgres: Arc<Postgres>,
+    /// The writers of one machine queue here first, so that only one of them takes a connection.
+    pub machine: Machine,
+}
+
+struct Held {
+    postgres: Arc<Postgres>,
+    session: Mutex<Option<Session>>,
+    _on_this_machine: Locks,
+}
+
+struct LeaseRow(Session, String);
+
+impl Registry for Server {
+    fn lock(&self, names: &[String], waits: bool) -> Result<Option<Locks>> {
+        let local = self.machine.lock(names, waits)?;
+        let Some(local) = local else { return Ok(None) };
+        if names.is_empty() {
+            return Ok(Some(local));
+        }
+        let session = self.postgres.take()?;
+        let (sql, mut has_all) = (&session as &dyn Sql, true);
+        for key in names.iter().map(|name| self.postgres.lock_key(name)) {
+            match waits {
+                true => drop(sql.query("SELECT pg_advisory_lock(?1)", &[&key])?),
+                false => has_all &= sql.row("SELECT pg_try_advisory_lock(?1)", &[&key])? == Some((true,)),
+            }
+        }
+        let held = Held { postgres: self.postgres.clone(), session: Some(session).into(), _on_this_machine: local };
+        Ok(has_all.then(|| Locks { _held: Box::new(held) }))
+    }
+
+    fn enter(&self, lease: &str) -> Result<Box<dyn Entry>> {
+        let (session, key) = (self.postgres.take()?, self.postgres.lock_key(lease));
+        session.run("SELECT pg_advisory_lock(?1)", &[&key])?;
+        session.query("INSERT INTO leases VALUES (?1, ?2, 0)", &[&lease, &key])?;
+        Ok(Box::new(LeaseRow(session, lease.to_owned())))
+    }
+
+    fn is_entered(&self, lease: &str, catalog: &dyn Sql) -> Result<bool> {
+        Ok(!catalog.query("SELECT name FROM leases WHERE name = ?1 FOR KEY SHARE", &[&lease])?.is_empty())
+    }
+
+    fn live(&self) -> Result<BTreeMap<String, i64>> {
+        let live = self.postgres.write(|catalog| {
+            catalog.run("DELETE FROM leases WHERE pg_try_advisory_xact_lock(lock)", &[])?;
+            catalog.rows("SELECT name, revision FROM leases", &[]).map(Some)
+        })?;
+        Ok(live.into_iter().flatten().collect())
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        Some(Duration::from_secs(1))
+    }
+
+    fn status(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.postgres.read(|catalog| Ok(catalog.column("SELECT status FROM statuses WHERE name = ?1", &[&name])?.pop()))
+    }
+
+    fn set_status(&self, name: &str, status: Option<&[u8]>) -> Result<()> {
+        let upsert = "INSERT INTO statuses VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET status = ?2";
+        let written = self.postgres.using(|session| match status {
+            Some(status) => session.query(upsert, &[&name, &status]),
+            None => session.query("DELETE FROM statuses WHERE name = ?1", &[&name]),
+        });
+        written.map(drop)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let unlocked = |session: &Session| session.query("SELECT pg_advisory_unlock_all()", &[]).is_ok();
+        if let Some(session) = self.session.get_mut().take().filter(unlocked) {
+            self.postgres.give_back(session);
+        }
+    }
+}
+
+impl Entry for LeaseRow {
+    fn publish(&mut self, revision: i64) -> bool {
+        let sql = "UPDATE leases SET revision = ?2 WHERE name = ?1 RETURNING name";
+        self.0.query(sql, &[&self.1, &revision]).is_ok_and(|rows| !rows.is_empty())
+    }
+}
+
+impl Drop for LeaseRow {
+    fn drop(&mut self) {
+        // A row that a commit relies on stays, for a sweep to remove.
+        let sql = "DELETE FROM leases WHERE name IN (SELECT name FROM leases WHERE name = ?1 FOR UPDATE SKIP LOCKED)";
+        let _ = self.0.query(sql, &[&self.1]);
+    }
+}

@@ -1,0 +1,154 @@
+"""Work on a Ballista cluster gives exactly what the embedded engine gives."""
+
+import contextlib
+import os
+import random
+import threading
+import time
+
+import pytest
+import shared
+
+SCHEMA = """
+CREATE TABLE sales (day DATE, sku BIGINT, qty BIGINT, price DECIMAL(9, 2), note TEXT, seen TIMESTAMPTZ DEFAULT now(),
+                    PRIMARY KEY (day, sku)) PARTITION BY (day);
+CREATE TABLE skus (sku BIGINT PRIMARY KEY, kind TEXT);
+INSERT INTO skus SELECT value, 'kind ' || value % 9 FROM range(5000) WHERE value % 11 <> 0;
+CREATE STREAM changes ON TABLE sales
+"""
+VIEWS = {
+    "by_kind": "SELECT kind, date_trunc('week', day) AS week, sum(qty * 2) AS qty, avg(price) AS price, max(note) AS note"
+               " FROM sales LEFT JOIN skus USING (sku) GROUP BY 1, 2",
+    "best": "SELECT day, sku FROM sales QUALIFY row_number() OVER (PARTITION BY sku ORDER BY qty DESC, day) = 1",
+    "bag": "SELECT qty % 50 AS qty, note FROM sales WHERE sku % 3 = 0",
+}
+QUERIES = [
+    "SELECT count(*), sum(qty), sum(price), count(DISTINCT note), min(note) FROM sales",
+    "SELECT day, sku, qty, note FROM sales WHERE qty % 97 = 1 ORDER BY sku DESC, day LIMIT 40 OFFSET 3",
+    "SELECT kind, count(*), sum(qty) FROM sales FULL JOIN skus USING (sku) GROUP BY kind ORDER BY kind",
+    "SELECT count(*) FROM (SELECT sku FROM sales UNION ALL SELECT sku FROM skus UNION ALL SELECT 1) WHERE sku < 100",
+    "SELECT count(*), sum(qty) FROM sales FOR VERSION AS OF 5",
+]
+
+
+def dump(s3, url, edition, days=range(1, 13)):
+    """Each later edition changes, drops and adds some rows. One row is repeated in another file."""
+    for day in days:
+        skus = [sku for sku in range(4000 + 10 * edition) if edition == 0 or (sku + day) % 53 != edition]
+        lines = [f"2026-01-{day:02},{sku},{sku * day + (edition if sku % 17 == 0 else 0)},{sku % 100}.25,note {sku % 700}"
+                 for sku in skus]
+        s3.put(f"{url}/{day}.csv", "\n".join(["day,sku,qty,price,note", *lines]))
+    s3.put(f"{url}/again.csv", f"day,sku,qty,price,note\n{lines[5]}")
+    return f"COPY sales FROM '{url}' WITH (mode = 'snapshot', missing = 'delete_in_partitions', ignore_columns = 'seen')"
+
+
+class Pair:
+    """An embedded database and one that uses the cluster, which are given the same statements."""
+
+    def __init__(self, embedded, clustered, cluster):
+        self.embedded, self.clustered, self.flags = embedded, clustered, ["--cluster", cluster.address, "--cluster-tasks", "4"]
+
+    def on_cluster(self, sql):
+        return self.clustered.command("sql", *self.flags, "--format", "csv", "-c", sql)
+
+    def same(self, sql, status=0):
+        here, there = self.embedded.command("sql", "--format", "csv", "-c", sql), self.on_cluster(sql)
+        assert (there.returncode, there.stdout, there.stderr) == (here.returncode, here.stdout, here.stderr)
+        assert here.returncode == status, here.stderr
+        return here.stdout + here.stderr
+
+    def compare_everything(self):
+        self.same("SELECT day, sku, qty, price, note FROM sales ORDER BY day, sku")
+        self.same("SELECT _change, day, sku, qty FROM changes ORDER BY 1, 2, 3")
+        self.clustered.succeeds("verify")
+
+
+@pytest.fixture
+def cluster(s3):
+    with contextlib.closing(shared.Cluster(s3.environment())) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def pair(stopped, machine, cluster, s3):
+    stopped.environment = s3.environment()
+    pair = Pair(stopped, machine("--cache-size", "0"), cluster)
+    cluster.add_executor()
+    pair.same(SCHEMA)
+    return pair
+
+
+def test_dumps_views_and_queries_give_the_embedded_results(pair, cluster, s3, lake, relay):
+    cluster.add_executor()
+    pair.same(dump(s3, f"{lake}/0", 0))
+    assert relay.requests["PUT"] == 1, "only executors write data files"
+    assert "updated" in pair.same(dump(s3, f"{lake}/1", 1, range(2, 14)))
+    pair.same("DELETE FROM sales WHERE sku % 29 = 0; UPDATE sales SET qty = -qty WHERE sku % 31 = 0")
+    for query in QUERIES:
+        assert "StepExec: scan sales" in pair.on_cluster(f"EXPLAIN {query}").stdout
+        relay.requests.clear()
+        pair.same(query)
+        assert "WHERE" in query or not relay.requests, "only executors read rows; a filter needs the statistics"
+    for name, query in VIEWS.items():
+        pair.same(f"CREATE MATERIALIZED VIEW {name} WITH (refresh = 'manual') AS {query}; SELECT * FROM {name} ORDER BY 1, 2")
+    pair.same(dump(s3, f"{lake}/2", 2))
+    for name in VIEWS:
+        pair.same(f"REFRESH MATERIALIZED VIEW {name} FULL; SELECT * FROM {name} ORDER BY 1, 2")
+    pair.compare_everything()
+
+
+def test_refusals_and_errors_read_the_same(pair, s3, lake):
+    copy = dump(s3, f"{lake}/0", 0, range(1, 5))
+    pair.same(copy)
+    pair.same("SELECT sum(100 / (qty - 12)) FROM sales", status=1)
+    pair.same("SELECT max(qty * 9223372036854775807) FROM sales", status=1)
+    for line, cause in [("2026-01-02,7,1,1,x", "more than once"), ("2026-01-02,seven,1,1,x", "line 2")]:
+        s3.put(f"{lake}/0/bad.csv", f"day,sku,qty,price,note\n{line}")
+        assert cause in pair.same(copy, status=1)
+    assert "max_deleted" in pair.same(copy.replace("/0'", "/0/again.csv'"), status=1)
+    s3.put(f"{lake}/0/bad.csv", "day,sku,extra\n2026-01-02,-7,x")
+    pair.same("ALTER TABLE sales SET (on_new_column = 'add')")
+    assert "compared here and not on the cluster" in pair.on_cluster(copy).stderr
+    assert pair.clustered.rows("SELECT sku FROM sales WHERE extra = 'x'") == ["-7"]
+    assert "not used, because" in pair.on_cluster("EXPLAIN SELECT * FROM changes").stdout
+    pair.flags[1] = f"127.0.0.1:{shared.free_port()}"
+    assert "the cluster failed" in pair.on_cluster(QUERIES[0]).stderr
+
+
+def test_an_executor_may_be_killed_halfway(pair, cluster, s3, lake):
+    pair.same(dump(s3, f"{lake}/0", 0))
+    view = f"CREATE MATERIALIZED VIEW v AS {VIEWS['best']}"
+    for method, sql in [("PUT", dump(s3, f"{lake}/1", 1, range(1, 25))), ("PUT", view), ("GET", QUERIES[2])]:
+        with shared.Relay(s3) as relay:
+            doomed, killed = cluster.add_executor(relay.environment()), threading.Event()
+
+            def kill(seen, _, method=method, doomed=doomed, killed=killed):
+                if seen == method:
+                    doomed.kill()
+                    killed.set()
+
+            relay.on_request = kill
+            pair.same(sql)
+            assert killed.is_set()
+            relay.shutdown()
+    pair.same("SELECT * FROM v ORDER BY sku")
+    pair.compare_everything()
+    pair.clustered.cli("VACUUM")
+    assert [str(len(s3.list(f"{lake}/db/data")))] == pair.clustered.rows("SELECT count(DISTINCT path) FROM system.files")
+
+
+def test_no_row_comes_twice_whichever_stage_loses_an_executor(pair, cluster, s3, lake):
+    pair.same(dump(s3, f"{lake}/0", 0))
+    pair.flags[3] = "8"
+    query = ("SELECT count(*), sum(n), sum(q) FROM (SELECT note, count(*) AS n, sum(b.qty) AS q"
+             " FROM sales a JOIN (SELECT sku, qty FROM sales) b USING (sku) GROUP BY note)")
+    started = time.monotonic()
+    expected = pair.on_cluster(query).stdout
+    seconds, rng = time.monotonic() - started, random.Random(1)
+    assert expected == pair.embedded.cli(query)
+    for _ in range(int(os.environ.get("KILLS", "3"))):
+        killer = threading.Timer(rng.uniform(0.2, 0.9) * seconds, cluster.add_executor().kill)
+        killer.start()
+        done = pair.on_cluster(query)
+        killer.join()
+        assert done.stdout == expected, done.stderr

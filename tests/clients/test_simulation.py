@@ -1,0 +1,29 @@
+"""A few seeds of the simulation, which is the engine's example `simulate`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+def simulate(*numbers, **environment):
+    program = Path(os.environ["EVENKEEL"]).parent / "examples/simulate"
+    return subprocess.run([program, *map(str, numbers)], env={**os.environ, **environment}, capture_output=True,
+                          text=True, timeout=900, check=False)
+
+
+def test_no_seed_breaks_a_promise():
+    done = simulate(0, 20)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_seed_replays_exactly():
+    first = simulate(3).stdout
+    assert "fault: " in first and "trace " in first and simulate(3).stdout == first
+
+
+@pytest.mark.parametrize(("files", "finding"), [("data", "is damaged"), ("catalog", "is wrong")])
+def test_it_notices_syncs_that_do_nothing(files, finding):
+    done = simulate(0, 2, IGNORE_SYNC=files)
+    assert done.returncode == 1 and finding in done.stdout, done.stdout
