@@ -13,6 +13,7 @@ pub enum Input {
         name: String,
         reader: Box<dyn Read + Send>,
     },
+    Batches(Vec<RecordBatch>),
     /// Messages of one JSON or CSV record each, with the number that errors give as its line.
     Records {
         name: String,

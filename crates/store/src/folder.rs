@@ -111,6 +111,17 @@ impl Folder {
         if is_sound(&pieces) { Ok(pieces) } else { Err(damaged("does not match its checksum")) }
     }
 
+    pub fn check_written(&self, file: &FileRef) -> Result<()> {
+        let path = self.data(&file.name);
+        match files::stat(&path).map_err(|cause| Error::io("read", &path, cause))? {
+            Some(found) if found.size == file.size => Ok(()),
+            _ => Err(Error::Io(format!(
+                "an executor wrote {}, which is not there: give it the same storage",
+                path.display()
+            ))),
+        }
+    }
+
     /// Makes the next read of the file go to the storage.
     pub fn uncache(&self, name: &str) {
         self.cache().iter().for_each(|cache| cache.forget(&self.data(name)));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::Catalog;
 use crate::mask::{Mask, Masks};
 use crate::object::{Expired, Part};
-use crate::segment::{Meta, Segment};
+use crate::segment::{FileRef, Meta, Segment};
 use crate::sharing::Lease;
 use crate::store::Context;
 use crate::{Definition, Error, Object, ObjectId, Result, Store, Table, Version};
@@ -40,6 +40,12 @@ pub(crate) struct PackedTable {
     version: Version,
     provisional: (Version, i64),
     parts: Vec<(PackedSegment, Vec<PackedMask>)>,
+}
+
+impl PackedSegment {
+    pub fn file(&self) -> Option<&FileRef> {
+        self.0.file.as_ref()
+    }
 }
 
 fn malformed() -> Error {

@@ -79,16 +79,18 @@ impl Context {
 
     /// The latest snapshot, and a pin that keeps its files.
     pub fn snapshot(&self) -> Result<(Arc<Snapshot>, Pin)> {
+        let mut latest = self.latest.lock();
+        // Pinning finds out whether the lease has been lost, and `hold` then takes another.
+        let _probe = self.catalog.is_shared().then(|| self.lease.pin(latest.revision));
         if self.catalog.exists() {
             let _ = self.lease.hold();
         }
-        let mut latest = self.latest.lock();
         let known = self.lease.pin(latest.revision);
         match self.catalog.newer_than(&latest)? {
             Some(newer) => *latest = Arc::new(newer),
             None => return Ok((latest.clone(), known)),
         }
-        Ok((latest.clone(), self.lease.pin(latest.revision)))
+        Ok((latest.clone(), known.moved_to(latest.revision)))
     }
 }
 

@@ -19,8 +19,7 @@ use crate::database::Shared;
 use crate::interrupt::Interrupt;
 use crate::sql::Write;
 use crate::upkeep;
-use crate::work::transact_without_upkeep;
-use crate::work::{Work, ids_of, transact};
+use crate::work::{Work, ids_of, transact_without_upkeep};
 use crate::write::{self, Inserts};
 use crate::{Error, Result, catalog};
 
@@ -63,10 +62,15 @@ impl Job {
         Self { write, session, statement, interrupt: Interrupt::current() }
     }
 
-    fn run_alone(&self, db: &Arc<Shared>) -> Done {
+    /// The lane is handed on before the upkeep.
+    fn run_alone(&self, db: &Arc<Shared>, lane: Option<Lead>) -> Done {
         let (targets, mut notices) = (ids_of(db, [&self.write.table])?, Vec::new());
-        let summary =
-            transact(db, &self.session, &targets, &self.statement, &mut notices, |work| write::run(work, &self.write))?;
+        let (summary, edited) =
+            transact_without_upkeep(db, &self.session, &targets, &self.statement, &mut notices, |work| {
+                write::run(work, &self.write)
+            })?;
+        drop(lane);
+        upkeep::after_commit(db, &self.session, &edited, &mut notices);
         Ok((summary, notices))
     }
 }
@@ -125,7 +129,7 @@ pub(super) fn run(db: &Arc<Shared>, job: Job, notices: &mut Vec<String>) -> Resu
             Reply::Lead(job, wanted) => {
                 lead(db, Lead { groups: &db.groups, table: table.clone(), last: Gathering::default() }, job, wanted)
             }
-            Reply::Alone(job) => Reply::Done(job.run_alone(db)),
+            Reply::Alone(job) => Reply::Done(job.run_alone(db, None)),
             Reply::Done(done) => {
                 let (summary, told) = done?;
                 notices.extend(told);
@@ -138,16 +142,16 @@ pub(super) fn run(db: &Arc<Shared>, job: Job, notices: &mut Vec<String>) -> Resu
 fn lead(db: &Arc<Shared>, mut lane: Lead, own: Job, wanted: Gathering) -> Reply {
     let (waiting, start) = (lane.gather(wanted), Instant::now());
     if waiting.is_empty() {
-        return Reply::Done(own.run_alone(db));
+        return Reply::Done(own.run_alone(db, Some(lane)));
     }
     let (others, senders): (Vec<Job>, Vec<Sender<Reply>>) = waiting.into_iter().unzip();
     let jobs: Vec<Job> = [own].into_iter().chain(others).collect();
     // One client's cancellation must not undo the others' writes.
-    let (session, mut edited) = (jobs[0].session.clone(), Vec::new());
-    let outcomes = Interrupt::scope(None, || commit(db, &jobs, &mut edited));
+    let session = jobs[0].session.clone();
+    let committed = Interrupt::scope(None, || commit(db, &jobs));
     lane.last = Gathering { writes: senders.len(), longest: start.elapsed() };
     drop(lane);
-    let reply = |(at, job): (usize, Job)| match outcomes.as_ref().map(|outcomes| outcomes[at].clone()) {
+    let reply = |(at, job): (usize, Job)| match committed.as_ref().map(|(outcomes, _)| outcomes[at].clone()) {
         Ok(Some(done)) => Reply::Done(done),
         // The commit may have happened, so nothing is run again.
         Err(error) if error.is_passing() => Reply::Done(Err(error.clone())),
@@ -157,6 +161,7 @@ fn lead(db: &Arc<Shared>, mut lane: Lead, own: Job, wanted: Gathering) -> Reply 
     replies.drain(1..).zip(senders).for_each(|(reply, sender)| drop(sender.send(reply)));
     // Only the leader's own client waits for the upkeep.
     let (mut own, mut notices) = (replies.remove(0), Vec::new());
+    let edited = committed.map(|(_, edited)| edited).unwrap_or_default();
     Interrupt::scope(None, || upkeep::after_commit(db, &session, &edited, &mut notices));
     if let Reply::Done(Ok((_, told))) = &mut own {
         told.append(&mut notices);
@@ -164,26 +169,27 @@ fn lead(db: &Arc<Shared>, mut lane: Lead, own: Job, wanted: Gathering) -> Reply 
     own
 }
 
-/// `None` for a write that must run alone.
-fn commit(db: &Arc<Shared>, jobs: &[Job], edited: &mut Vec<ObjectId>) -> Result<Vec<Option<Done>>> {
+/// `None` for a write that must run alone. Also returns the objects that are owed their upkeep.
+fn commit(db: &Arc<Shared>, jobs: &[Job]) -> Result<(Vec<Option<Done>>, Vec<ObjectId>)> {
     let (first, mut notices) = (&jobs[0], Vec::new());
     let targets: BTreeSet<_> = ids_of(db, [&first.write.table])?;
     let statement = format!("{} (and {} more)", first.statement, jobs.len() - 1);
-    let mut outcomes;
-    (outcomes, *edited) = transact_without_upkeep(db, &first.session, &targets, &statement, &mut notices, |work| {
-        let (mut inserts, mut outcomes) = (Inserts::default(), Vec::new());
-        for job in jobs {
-            work.session = job.session.clone();
-            let added = job.interrupt.iter().try_for_each(|it| it.check()).and_then(|()| inserts.add(work, &job.write));
-            outcomes.push(match added.transpose() {
-                Some(done) => Some(done.map(|summary| (summary, Vec::new()))),
-                None => inserts.apply(work).map(|()| run_on_fork(work, job))?,
-            });
-        }
-        inserts.apply(work).map(|()| outcomes)
-    })?;
+    let (mut outcomes, edited) =
+        transact_without_upkeep(db, &first.session, &targets, &statement, &mut notices, |work| {
+            let (mut inserts, mut outcomes) = (Inserts::default(), Vec::new());
+            for job in jobs {
+                work.session = job.session.clone();
+                let added =
+                    job.interrupt.iter().try_for_each(|it| it.check()).and_then(|()| inserts.add(work, &job.write));
+                outcomes.push(match added.transpose() {
+                    Some(done) => Some(done.map(|summary| (summary, Vec::new()))),
+                    None => inserts.apply(work).map(|()| run_on_fork(work, job))?,
+                });
+            }
+            inserts.apply(work).map(|()| outcomes)
+        })?;
     outcomes.iter_mut().flatten().flatten().for_each(|(_, told)| told.extend(notices.iter().cloned()));
-    Ok(outcomes)
+    Ok((outcomes, edited))
 }
 
 /// Every statement of a commit sees the same changes in a stream, so two consumers cannot share one.

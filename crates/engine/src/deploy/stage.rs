@@ -12,6 +12,7 @@ use super::project::Definition;
 use super::{Choices, Plan, Project, record, review, settings, tables};
 use crate::catalog::{self, Details};
 use crate::sql::{ObjectKind, Statement};
+use crate::system;
 use crate::work::{Due, Work};
 use crate::{Error, Result, ddl};
 
@@ -156,7 +157,8 @@ impl Stage<'_> {
             *self.work = replaced;
             return Ok(());
         }
-        let options = settings::compare(&settings::of(self.before, old)?, &settings::of(&replaced, &new)?, finding)?;
+        let options =
+            settings::compare(&system::settings(self.before, old)?, &system::settings(&replaced, &new)?, finding)?;
         let is_same = match (Details::of(old)?, Details::of(&new)?) {
             (Details::Stream(was), Details::Stream(is)) => {
                 let is_same = (was.table, was.kind) == (is.table, is.kind);

@@ -13,6 +13,7 @@ use super::stage::Purpose;
 use crate::catalog::{self, TableDetails};
 use crate::query::Resolver;
 use crate::sql::{self, Alteration, ColumnDefinition, CreateTable, Statement, quote_name, type_name};
+use crate::system;
 use crate::system::{column_list, period};
 use crate::work::Work;
 use crate::{Error, Result, ddl, write};
@@ -49,8 +50,8 @@ pub(super) fn alter(
     let was = |name: &str| deployed?.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
     create.columns.iter().try_for_each(|column| editor.column(create, column, was(&column.name)))?;
     editor.clauses(create, wanted)?;
-    let own = settings::of(editor.work, editor.work.txn.read(id)?)?;
-    if let Some(options) = settings::compare(&own, &settings::of(&fork, wanted)?, editor.finding)? {
+    let own = system::settings(editor.work, editor.work.txn.read(id)?)?;
+    if let Some(options) = settings::compare(&own, &system::settings(&fork, wanted)?, editor.finding)? {
         editor.run(options)?;
     }
     for column in editor.def()?.columns {

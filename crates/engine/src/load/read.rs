@@ -146,6 +146,7 @@ fn inputs(request: &mut Request) -> Result<Vec<Input>> {
                     reader.take().ok_or_else(|| Error::conflict(format!("{name} cannot be read a second time")))?;
                 inputs.push(Input::Stream { name: name.clone(), reader });
             }
+            Source::Batches(batches) => inputs.push(Input::Batches(batches.clone())),
             Source::Quarantine => {}
         }
     }
@@ -165,6 +166,7 @@ fn read_input(work: &Work, stager: &mut Stager, input: Input, progress: &Progres
     let name = match &input {
         Input::File(path) => path.display().to_string(),
         Input::Stream { name, .. } | Input::Records { name, .. } => name.clone(),
+        Input::Batches(_) => "the batches".to_owned(),
         Input::Rejected(_) => "the quarantine".to_owned(),
     };
     let mut reader: Reader = evenkeel_formats::read(input, &stager.settings.read, &stager.format_target()?)?;

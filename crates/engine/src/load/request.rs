@@ -1,8 +1,10 @@
 //! What is asked of a load, by `COPY` or through the library.
 
-use super::files::LoadedFile;
 use std::io::Read;
 
+use arrow::array::RecordBatch;
+
+use super::files::LoadedFile;
 use crate::Result;
 use crate::sql::{self, Name, Options};
 
@@ -24,6 +26,7 @@ pub(crate) enum Source {
     Path(String),
     /// It can be read once.
     Stream(String, Option<Box<dyn Read + Send>>),
+    Batches(Vec<RecordBatch>),
     Quarantine,
 }
 
@@ -75,6 +78,12 @@ impl Load {
     /// Adds a stream, which messages call `name`.
     pub fn reader(mut self, name: impl Into<String>, reader: Box<dyn Read + Send>) -> Self {
         self.sources.push(Source::Stream(name.into(), Some(reader)));
+        self
+    }
+
+    /// Adds Arrow batches that have the same columns. They are read as a Parquet file of those columns would be.
+    pub fn batches(mut self, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
+        self.sources.push(Source::Batches(batches.into_iter().collect()));
         self
     }
 

@@ -7,7 +7,7 @@ use evenkeel_store::{Name, Object};
 
 pub use evenkeel_store::{Change, Column, ColumnId, ObjectId};
 
-pub use self::subscription::Subscription;
+pub use self::subscription::{Event, Subscription};
 use crate::catalog::{self, Details};
 pub use crate::cluster::{Cluster, Job, Wire, Worker, may_come_twice};
 pub use crate::connection::{Client, Description};

@@ -1,6 +1,7 @@
 //! Follows the changes of a table or a materialized view. It keeps nothing: a client resumes by naming a version.
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{Int64Type, SchemaRef};
 use evenkeel_store::ObjectId;
 
 use crate::sql::{Name, Options, quote_name};
@@ -17,6 +18,14 @@ pub struct Subscription {
     /// All changes up to this one have been given.
     version: i64,
     owes_initial_rows: bool,
+    announced: Option<i64>,
+}
+
+pub enum Event {
+    /// Of one version.
+    Rows(RecordBatch),
+    /// All changes up to this version have been given.
+    Commit(i64),
 }
 
 fn rows(connection: &mut Connection, query: &str) -> Result<Rows> {
@@ -45,7 +54,8 @@ impl Subscription {
         let version =
             options.number::<u64>("from_version")?.map_or(latest, |version| version.min(i64::MAX as u64) as i64);
         let owes_initial_rows = options.bool("show_initial_rows")?.unwrap_or(false);
-        let mut subscription = Self { name: name.clone(), id, table, columns, schema: own, version, owes_initial_rows };
+        let mut subscription =
+            Self { name: name.clone(), id, table, columns, schema: own, version, owes_initial_rows, announced: None };
         // An empty range fails as any other would if the version is not retained.
         subscription.schema = rows(connection, &subscription.changes(version))?.schema();
         Ok(subscription)
@@ -55,11 +65,6 @@ impl Subscription {
         self.schema.clone()
     }
 
-    /// The version up to which changes have been given.
-    pub fn version(&self) -> i64 {
-        self.version
-    }
-
     fn changes(&self, to: i64) -> String {
         let Self { table, columns, version, .. } = self;
         format!(
@@ -67,8 +72,32 @@ impl Subscription {
         )
     }
 
-    /// The changes since the last call, in order, if there are any. They end with a whole commit.
-    pub fn poll(&mut self, connection: &mut Connection) -> Result<Option<Rows>> {
+    /// Gives what has happened since the last call to `take`, in order, and returns whether anything has.
+    pub fn relay<E: From<Error>>(
+        &mut self,
+        connection: &mut Connection,
+        mut take: impl FnMut(Event) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let mut open = None;
+        for batch in self.poll(connection)?.into_iter().flatten() {
+            let (batch, mut start) = (batch?, 0);
+            for run in batch.column(0).as_primitive::<Int64Type>().values().chunk_by(|a, b| a == b) {
+                if let Some(done) = open.replace(run[0]).filter(|done| *done != run[0]) {
+                    take(Event::Commit(done))?;
+                }
+                take(Event::Rows(batch.slice(start, run.len())))?;
+                start += run.len();
+            }
+        }
+        let has_moved = self.announced.replace(self.version) != Some(self.version);
+        if has_moved {
+            take(Event::Commit(self.version))?;
+        }
+        Ok(has_moved)
+    }
+
+    /// They end with a whole commit.
+    fn poll(&mut self, connection: &mut Connection) -> Result<Option<Rows>> {
         if std::mem::take(&mut self.owes_initial_rows) {
             let Self { table, columns, version, .. } = &self;
             let query = format!(

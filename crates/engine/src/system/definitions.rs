@@ -2,8 +2,7 @@
 
 use evenkeel_store::{Column, ColumnId, Name, Object, TableDef};
 
-use crate::catalog::{BoundQuery, DAY_MICROS, Details, NewColumn, Refresh, TableDetails};
-use crate::ddl::NEW_COLUMN_CHOICES;
+use crate::catalog::{BoundQuery, DAY_MICROS, Details, TableDetails};
 use crate::links::LinkDetails;
 use crate::sql::{quote_name, type_name};
 use crate::streams::KINDS;
@@ -45,28 +44,17 @@ fn renamed(query: &BoundQuery) -> String {
 
 pub(crate) fn create_statement(work: &Work, object: &Object) -> Result<String> {
     let name = quoted(object.name());
+    let spelled_out =
+        super::settings(work, object)?.into_iter().map(|(name, value, is_shown)| (name, is_shown.then_some(value)));
+    let settings: Vec<_> = spelled_out.collect();
     Ok(match Details::of(object)? {
-        Details::Table(details) => create_table(&name, object.table()?, &details)?,
+        Details::Table(details) => create_table(&name, object.table()?, &details)? + &with(settings),
         Details::View(query) => format!("CREATE VIEW {name}{} AS {}", renamed(&query), query.sql),
         Details::MaterializedView(view) | Details::Pipeline(view) => {
             let table = view
                 .pipeline
                 .map_or(Ok(object), |pipeline| work.txn.state().object(pipeline.into).map(AsRef::as_ref))?;
-            let refresh = match view.refresh {
-                Refresh::OnCommit => "on_commit".into(),
-                Refresh::Manual => "manual".into(),
-                Refresh::Every(micros) => format!("every {}", period(Some(micros))),
-            };
-            let options = with(vec![
-                ("refresh", Some(refresh)),
-                ("require_incremental", view.require_incremental.then(|| "true".into())),
-                ("on_error", view.serve_stale.then(|| "serve_stale".into())),
-                ("publish", view.publish.then(|| "delta".into())),
-                ("time_zone", Some(view.time_zone.replace("+00:00", "UTC"))),
-                ("commit_empty", view.pipeline.filter(|pipeline| pipeline.commit_empty).map(|_| "true".into())),
-                ("retention", Some(period(table.table()?.retention))),
-            ]);
-            let rest = format!("{} {options} AS {}", renamed(&view.query), view.query.sql);
+            let rest = format!("{} {} AS {}", renamed(&view.query), with(settings), view.query.sql);
             match view.pipeline {
                 Some(pipeline) => format!(
                     "CREATE PIPELINE {name} INTO {}{rest}{}",
@@ -79,10 +67,7 @@ pub(crate) fn create_statement(work: &Work, object: &Object) -> Result<String> {
         Details::Stream(stream) => {
             let kind = KINDS.iter().find(|(_, kind)| *kind == stream.kind).map(|(name, _)| name.to_string());
             let table = quoted(work.txn.state().object(stream.table)?.name());
-            format!(
-                "CREATE STREAM {name} ON TABLE {table} {}",
-                with(vec![("type", kind), ("max_lag", Some(period(stream.max_lag)))])
-            )
+            format!("CREATE STREAM {name} ON TABLE {table} {}", with([vec![("type", kind)], settings].concat()))
         }
         Details::Source(link) => create_link(work, object, ("SOURCE", "INTO"), &link),
         Details::Sink(link) => create_link(work, object, ("SINK", "FROM"), &link),
@@ -107,22 +92,6 @@ fn create_table(name: &str, def: &TableDef, details: &TableDetails) -> Result<St
     let clause = |words: &str, ids: &[ColumnId]| {
         column_list(def, ids).map(|list| if ids.is_empty() { list } else { format!("{words} ({list})") })
     };
-    let options = with(vec![
-        ("sequence", Some(column_list(def, &details.sequence)?).filter(|list| !list.is_empty())),
-        ("retention", Some(period(def.retention))),
-        ("publish", details.publish.then(|| "delta".into())),
-        ("idle_timeout", details.idle_timeout.map(|micros| period(Some(micros)))),
-        ("max_future", details.max_future.map(|micros| period(Some(micros).filter(|it| *it < i64::MAX)))),
-        ("tombstone_retention", def.tombstone_retention.map(|micros| period(Some(micros)))),
-        ("partition_retention", details.partition_retention.map(|micros| period(Some(micros)))),
-        (
-            "on_new_column",
-            NEW_COLUMN_CHOICES
-                .iter()
-                .find(|(_, choice)| *choice == details.on_new_column && *choice != NewColumn::Add)
-                .map(|(name, _)| name.to_string()),
-        ),
-    ]);
     let (columns, key) =
         (def.columns.iter().map(column).collect::<Vec<_>>().join(", "), clause(", PRIMARY KEY", &details.primary_key)?);
     let watermark = details.watermark.map_or(Ok(String::new()), |rule| {
@@ -134,7 +103,7 @@ fn create_table(name: &str, def: &TableDef, details: &TableDetails) -> Result<St
         column_list(def, &[rule.column]).map(|time| format!(", WATERMARK FOR {time} AS {time}{delay}"))
     })?;
     Ok(format!(
-        "CREATE TABLE {name} ({columns}{key}{watermark}){}{} {options}",
+        "CREATE TABLE {name} ({columns}{key}{watermark}){}{} ",
         clause(" PARTITION BY", &details.partition_by)?,
         clause(" CLUSTER BY", &details.cluster_by)?
     ))

@@ -2,6 +2,7 @@
 
 mod definitions;
 mod information;
+mod options;
 mod report;
 mod tables;
 
@@ -12,6 +13,7 @@ use datafusion::datasource::MemTable;
 
 pub(crate) use self::definitions::{column_list, create_statement, period};
 pub(crate) use self::information::columns_of;
+pub(crate) use self::options::{Setting, settings};
 pub(crate) use self::report::Report;
 use crate::catalog::{self, INFORMATION_SCHEMA, SYSTEM};
 use crate::error::suggestion;

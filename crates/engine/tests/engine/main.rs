@@ -6,6 +6,7 @@ mod docs;
 mod elsewhere;
 mod events;
 mod front;
+mod library;
 mod model;
 mod released;
 mod sandbox;

@@ -1,6 +1,7 @@
 //! From paths and streams to blocks of whole records.
 
 mod blocks;
+mod columnar;
 mod encoding;
 mod parquet;
 mod paths;
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use self::parquet::{ParquetFile, Slice, json_block};
 pub(crate) use blocks::{Block, Blocks, Framing, Part, Splitter};
+pub(crate) use columnar::Columnar;
 pub(crate) use encoding::Utf8Reader;
 pub use paths::{cheap_fingerprint, expand, fingerprint, is_regular, matching, natural_key};
 pub(crate) use spool::Spool;

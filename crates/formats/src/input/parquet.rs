@@ -30,9 +30,9 @@ pub(crate) struct ParquetFile {
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Slice {
-    group: usize,
-    offset: usize,
-    rows: usize,
+    pub(super) group: usize,
+    pub(super) offset: usize,
+    pub(super) rows: usize,
     /// Counted from 1.
     pub first_row: u64,
     /// Its share of the file.

@@ -64,6 +64,7 @@ pub fn read(input: Input, options: &ReadOptions, target: &Target) -> Result<Read
     let mut batches = match input {
         Input::File(path) => open::file(&path, options, target, &progress)?,
         Input::Stream { name, reader } => open::stream(&name, reader, options, target, &progress)?,
+        Input::Batches(batches) => open::batches(batches, options, target, &progress)?,
         Input::Records { name, records } => open::messages(&name, &records, options, target)?,
         Input::Rejected(rejects) => {
             retries = reject::runs(rejects);

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use evenkeel_io::files;
 
 use super::parquet_rows::ParquetRows;
@@ -12,7 +13,8 @@ use crate::changes::Target;
 use crate::csv::{Header, sniff};
 use crate::error::{Error, Result};
 use crate::input::{
-    Block, Blocks, Bytes, Content, Framing, ParquetFile, Progress, Splitter, Utf8Reader, is_regular, json_block, unpack,
+    Block, Blocks, Bytes, Columnar, Content, Framing, ParquetFile, Progress, Splitter, Utf8Reader, is_regular,
+    json_block, unpack,
 };
 use crate::json::{Values, is_line_delimited, looks_like_json};
 use crate::log::{recognise_columns, recognise_json};
@@ -29,7 +31,7 @@ pub(super) fn file(path: &Path, options: &ReadOptions, target: &Target, progress
     }
     if content.is_parquet {
         progress.reset();
-        return parquet(ParquetFile::open(&name, path)?, &name, options, target, progress);
+        return parquet(Columnar::File(ParquetFile::open(&name, path)?.into()), &name, options, target, progress);
     }
     let again = (path.to_owned(), name.clone(), options.clone(), target.clone(), progress.clone());
     let reopen: Reopen = Box::new(move || {
@@ -48,6 +50,16 @@ pub(super) fn stream(
     progress: &Progress,
 ) -> Result<Batches> {
     once(name, unpack(name, bytes, progress)?, options, target, progress)
+}
+
+pub(super) fn batches(
+    all: Vec<RecordBatch>,
+    options: &ReadOptions,
+    target: &Target,
+    progress: &Progress,
+) -> Result<Batches> {
+    let name = "the batches";
+    Columnar::of_batches(name, all)?.map_or(Ok(Batches::Finished), |all| parquet(all, name, options, target, progress))
 }
 
 /// A message that is broken cannot run into the next, or be taken for the start of another format.
@@ -72,7 +84,13 @@ fn unpack_file(path: &Path, progress: &Progress) -> Result<Content> {
 
 fn once(name: &str, content: Content, options: &ReadOptions, target: &Target, progress: &Progress) -> Result<Batches> {
     if content.is_parquet {
-        return parquet(ParquetFile::copy_of(name, content.bytes)?, name, options, target, progress);
+        return parquet(
+            Columnar::File(ParquetFile::copy_of(name, content.bytes)?.into()),
+            name,
+            options,
+            target,
+            progress,
+        );
     }
     text(name, content.bytes, options, target, None)
 }
@@ -87,13 +105,7 @@ fn tabular_format(plain: Format, names: &[&str], name: &str, options: &ReadOptio
     }
 }
 
-fn parquet(
-    file: ParquetFile,
-    name: &str,
-    options: &ReadOptions,
-    target: &Target,
-    progress: &Progress,
-) -> Result<Batches> {
+fn parquet(file: Columnar, name: &str, options: &ReadOptions, target: &Target, progress: &Progress) -> Result<Batches> {
     let names: Vec<&str> = file.schema().fields().iter().map(|field| field.name().as_str()).collect();
     let mut job = Job::new(name, tabular_format(Format::Parquet, &names, name, options, target)?, options)?;
     job.file_schema = Some(file.schema().clone());

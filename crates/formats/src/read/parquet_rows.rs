@@ -16,7 +16,7 @@ use crate::changes::{Changes, Target};
 use crate::column::{Mode, Rules, Style, widened};
 use crate::convert::Converter;
 use crate::error::{Error, Result};
-use crate::input::{ParquetFile, Progress, Slice, json_block};
+use crate::input::{Columnar, Progress, Slice, json_block};
 use crate::options::OnNewColumn;
 use crate::types::column_type;
 
@@ -29,7 +29,7 @@ pub(super) struct ParquetRows {
 }
 
 struct Shared {
-    file: ParquetFile,
+    file: Columnar,
     job: Job,
     plan: Plan,
     /// For each column of the file, its column in the plan.
@@ -38,7 +38,7 @@ struct Shared {
 }
 
 impl ParquetRows {
-    pub(super) fn new(file: ParquetFile, job: Job, target: &Target, progress: &Progress) -> Result<Self> {
+    pub(super) fn new(file: Columnar, job: Job, target: &Target, progress: &Progress) -> Result<Self> {
         let mut plan = Plan::new(target, &job).into_settled();
         let fields = file.schema().fields();
         plan.check_columns(&fields.iter().map(|field| field.name().as_str()).collect::<Vec<_>>(), &job)?;

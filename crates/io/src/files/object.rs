@@ -48,6 +48,9 @@ fn failure(error: object_store::Error) -> Error {
     let text = error.to_string();
     let (kind, message) = match error {
         _ if text.contains("NoSuchBucket") => (ErrorKind::Other, "the bucket does not exist"),
+        _ if text.contains("/latest/api/token") => {
+            (ErrorKind::PermissionDenied, "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+        }
         _ if text.contains("416 Range") => return ErrorKind::UnexpectedEof.into(),
         NotFound { .. } => (ErrorKind::NotFound, "there is no such object"),
         Precondition { .. } => (ErrorKind::Other, "the object was replaced while it was being read"),

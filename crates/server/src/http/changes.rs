@@ -11,14 +11,13 @@ use axum::extract::{self, Path, Query};
 use axum::http::HeaderMap;
 use axum::response::Response;
 use evenkeel_engine::Connection;
-use evenkeel_engine::service::Subscription;
+use evenkeel_engine::service::{Event, Subscription};
 use evenkeel_engine::sql::{Options, parse_name};
 use evenkeel_engine::text::json_rows;
 
 use super::guard::Caller;
 use super::reply::{Outlet, error_body, stream};
 use crate::fault::{Result, unprintable};
-use crate::pg::by_version;
 use crate::state::State;
 
 const POLL_PERIOD: Duration = Duration::from_millis(10);
@@ -52,29 +51,22 @@ fn relay(
     connection: &mut Connection,
     outlet: &mut Outlet,
 ) -> Result<std::convert::Infallible> {
-    let commit = |outlet: &mut Outlet, version: i64| {
-        write!(outlet, "event: commit\nid: {version}\ndata: {{\"version\":{version}}}\n\n")
-    };
-    let (mut announced, mut sent_at) = (None, Instant::now());
+    let mut sent_at = Instant::now();
     loop {
-        let mut open = None;
-        for batch in subscription.poll(connection)?.into_iter().flatten() {
-            for (version, rows) in by_version(&batch?) {
-                if let Some(done) = open.replace(version).filter(|done| *done != version) {
-                    commit(outlet, done)?;
-                }
-                json_rows(&rows)
+        let has_moved = subscription.relay(connection, |event| -> Result<()> {
+            Ok(match event {
+                Event::Rows(rows) => json_rows(&rows)
                     .map_err(unprintable)?
                     .iter()
-                    .try_for_each(|row| write!(outlet, "event: change\ndata: {row}\n\n"))?;
-            }
-        }
-        let has_moved = announced.replace(subscription.version()) != Some(subscription.version());
+                    .try_for_each(|row| write!(outlet, "event: change\ndata: {row}\n\n")),
+                Event::Commit(version) => {
+                    write!(outlet, "event: commit\nid: {version}\ndata: {{\"version\":{version}}}\n\n")
+                }
+            }?)
+        })?;
         if has_moved || sent_at.elapsed() > KEEP_ALIVE {
-            if has_moved {
-                commit(outlet, subscription.version())?
-            } else {
-                outlet.write_all(b":\n\n")?
+            if !has_moved {
+                outlet.write_all(b":\n\n")?;
             }
             outlet.send()?;
             sent_at = Instant::now();

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, new_null_array};
-use arrow::datatypes::{Fields, Int64Type};
-use evenkeel_engine::service::Subscription;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
+use arrow::datatypes::Fields;
+use evenkeel_engine::service::{Event, Subscription};
 use evenkeel_engine::sql::{Options, Query, Statement, Subscribe};
 use evenkeel_engine::text::json_rows;
 use pgwire::messages::copy::{CopyDone, CopyOutResponse};
@@ -144,16 +144,6 @@ impl Printer {
     }
 }
 
-/// Cuts a subscription's rows where their version changes.
-pub fn by_version(batch: &RecordBatch) -> Vec<(i64, RecordBatch)> {
-    let (versions, mut start) = (batch.column(0).as_primitive::<Int64Type>().values(), 0);
-    let part = |run: &[i64]| {
-        start += run.len();
-        (run[0], batch.slice(start - run.len(), run.len()))
-    };
-    versions.chunk_by(|a, b| a == b).map(part).collect()
-}
-
 impl Session {
     pub fn copy_out(&mut self, query: Query, options: &Options, text: &str) -> Result<Answer> {
         let outcome = self.connection.execute_parsed(Statement::Query(query), text)?;
@@ -180,21 +170,13 @@ impl Session {
         self.ticket.interrupt.arm(None);
         let mut subscription = Subscription::start(&mut self.connection, &subscribe.table, &subscribe.options)?;
         let mut wire = self.wire.lock();
-        let (mut printer, mut announced) =
-            (Printer::start(&mut wire, subscription.schema().fields().clone(), &subscribe.copy_options)?, None);
+        let mut printer = Printer::start(&mut wire, subscription.schema().fields().clone(), &subscribe.copy_options)?;
         loop {
-            let mut open = None;
-            for batch in subscription.poll(&mut self.connection)?.into_iter().flatten() {
-                for (version, rows) in by_version(&batch?) {
-                    if let Some(done) = open.replace(version).filter(|done| shows_progress && *done != version) {
-                        printer.progress(&mut wire, done)?;
-                    }
-                    printer.print(&mut wire, &rows)?;
-                }
-            }
-            if shows_progress && announced.replace(subscription.version()) != Some(subscription.version()) {
-                printer.progress(&mut wire, subscription.version())?;
-            }
+            subscription.relay(&mut self.connection, |event| match event {
+                Event::Rows(rows) => printer.print(&mut wire, &rows).map(drop),
+                Event::Commit(version) if shows_progress => printer.progress(&mut wire, version),
+                Event::Commit(_) => Ok(()),
+            })?;
             wire.idle(POLL_PERIOD)?;
             self.ticket.interrupt.check()?;
         }

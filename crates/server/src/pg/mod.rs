@@ -19,7 +19,6 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tracing::{debug, warn};
 
-pub use self::copy_out::by_version;
 use crate::metrics::Protocol;
 use crate::state::State;
 

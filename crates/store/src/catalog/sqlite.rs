@@ -1,6 +1,6 @@
 //! The catalog as a file in the database's folder.
 
-use std::io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+use std::io::ErrorKind::{InvalidInput, NotFound, PermissionDenied, ReadOnlyFilesystem, Unsupported};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,6 +74,11 @@ impl Sqlite {
     }
 
     pub fn write<T>(&self, write: impl FnOnce(&dyn Sql) -> Result<Option<T>>) -> Result<Option<T>> {
+        // After an open that failed just once, SQLite goes on read-only for as long as the connection lasts.
+        self.write_once(write).inspect_err(|_| [&self.writer, &self.reader].iter().for_each(|it| *it.lock() = None))
+    }
+
+    fn write_once<T>(&self, write: impl FnOnce(&dyn Sql) -> Result<Option<T>>) -> Result<Option<T>> {
         let mut writer = self.writer.lock();
         // SQLite's own waiting polls, and can starve a writer.
         let _turn = FileLock::exclusive(&self.folder, "catalog")?;
@@ -98,7 +103,7 @@ impl Sqlite {
     pub fn create(&self, fill: impl FnOnce(&dyn Sql) -> Result<()>) -> Result<()> {
         let path = self.folder.root().join("catalog.new");
         let _ = std::fs::remove_file(&path);
-        draft(&path, fill)?;
+        draft(&path, fill).inspect_err(|_| drop(std::fs::remove_file(&path)))?;
         install(&self.folder, &path)
     }
 
@@ -125,6 +130,11 @@ impl Sqlite {
             return Err(Error::Invalid(format!("{} is not an evenkeel database", self.folder.root().display())));
         }
         check_format(&connection, &self.folder)?;
+        // SQLite has just recovered any commit whose writer was killed before its sync. None may be shown and then lost.
+        let log = self.folder.root().join("catalog.sqlite-wal");
+        if log.metadata().is_ok_and(|log| log.len() > 0) {
+            sync_if_possible(&log).and_then(|()| sync_if_possible(self.folder.root()))?;
+        }
         connection
             .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 4194304")?;
         Ok(connection)
@@ -157,19 +167,25 @@ pub(super) fn draft(path: &Path, fill: impl FnOnce(&dyn Sql) -> Result<()>) -> R
 pub(crate) fn install(folder: &Folder, draft: &Path) -> Result<()> {
     Connection::open(draft)?.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL")?;
     // A process may have been killed between making one of these folders and syncing its name.
-    for above in folder.root().ancestors().skip(1) {
-        match files::sync_folder(above) {
-            Err(cause)
-                if !matches!(cause.kind(), PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported) =>
-            {
-                return Err(Error::io("sync", above, cause));
-            }
-            _ => {}
-        }
-    }
+    folder.root().ancestors().skip(1).try_for_each(sync_if_possible)?;
     std::fs::File::open(draft)
         .and_then(|file| file.sync_all())
         .and_then(|()| std::fs::rename(draft, folder.catalog()))
         .and_then(|()| files::sync_folder(folder.root()))
         .map_err(|cause| Error::io("write", &folder.catalog(), cause))
+}
+
+/// For a file or folder that others have written, and that may be closed to us.
+fn sync_if_possible(path: &Path) -> Result<()> {
+    match std::fs::File::open(path).and_then(|file| file.sync_all()) {
+        Err(cause)
+            if !matches!(
+                cause.kind(),
+                NotFound | PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported
+            ) =>
+        {
+            Err(Error::io("sync", path, cause))
+        }
+        _ => Ok(()),
+    }
 }

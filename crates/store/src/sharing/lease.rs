@@ -126,6 +126,12 @@ impl State {
 }
 
 impl Pin {
+    pub fn moved_to(self, revision: i64) -> Self {
+        let mut moved = self.lease.pin(revision);
+        moved.lease_name = self.lease_name;
+        moved
+    }
+
     /// Whether it has kept its files all along, and those written since. If so, it does until `writer` commits.
     pub fn has_held(&self, writer: &Writer) -> Result<bool> {
         let Some(registry) = &self.lease.registry else { return Ok(false) };

@@ -145,6 +145,10 @@ impl<'a> Output<'a> {
 
     pub(super) fn adopt(&self, parcel: &Parcel, produced: Produced) -> Result<()> {
         let mut state = self.state.lock();
+        // A worker that reaches other storage under the same name must not get its files committed.
+        if let Some(file) = produced.segments.iter().find_map(PackedSegment::file) {
+            self.table.context.folder.check_written(file)?;
+        }
         for packed in produced.segments {
             let (mut segment, place) = (parcel.segment(packed, Some(&self.table.context))?, state.segments.len());
             segment.meta.run = self.run;

@@ -15,7 +15,7 @@ use crate::{ColumnId, Error, Frame, ObjectId, Result, Store, Table, Transaction}
 
 /// Shares are numbered below this, and each number has its own range of ordinals.
 pub const MOST_SHARES: u32 = 1 << 12;
-const ORDINALS_PER_SHARE: i64 = 1 << 35;
+const ORDINALS_PER_SHARE: i64 = 1 << 33;
 
 #[derive(Serialize, Deserialize)]
 struct Assignment {
