@@ -8,11 +8,10 @@ use ballista_core::config::{
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
 use datafusion::error::Result;
-use datafusion::execution::{TaskContext, config::SessionConfig};
+use datafusion::execution::config::SessionConfig;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
-use datafusion::physical_plan::{ExecutionPlan, displayable};
-use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use evenkeel_engine::service::{Cluster, Job, Wire};
 use futures::StreamExt;
@@ -20,6 +19,7 @@ use tokio::runtime::Runtime;
 
 use crate::MOST_MESSAGE_BYTES;
 use crate::codec::Codec;
+use crate::rehearsal::arrives_unchanged;
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(crate::runtime);
 
@@ -36,17 +36,6 @@ impl Client {
     }
 }
 
-/// DataFusion's encoding has dropped parts of a plan without a word, so what comes back is compared with what went in.
-fn survives_the_trip(plan: &Arc<dyn ExecutionPlan>, config: &SessionConfig, codec: &Codec) -> Result<bool> {
-    let mut bytes = Vec::new();
-    PhysicalPlanNode::try_from_physical_plan(plan.clone(), codec)?.try_encode(&mut bytes)?;
-    let context = TaskContext::default().with_session_config(config.clone());
-    let copy = PhysicalPlanNode::try_decode(&bytes)?.try_into_physical_plan(&context, codec)?;
-    let shown = |plan: &dyn ExecutionPlan| displayable(plan).indent(true).to_string();
-    tracing::trace!("sent {}\nreceived {}", shown(plan.as_ref()), shown(copy.as_ref()));
-    Ok(copy.schema() == plan.schema() && shown(copy.as_ref()) == shown(plan.as_ref()))
-}
-
 impl Cluster for Client {
     fn tasks(&self) -> usize {
         self.tasks
@@ -57,15 +46,15 @@ impl Cluster for Client {
         let is_one_task = plan.properties().partitioning.partition_count() == 1;
         let plan = if is_one_task { plan } else { Arc::new(CoalescePartitionsExec::new(plan)) };
         let codec = Arc::new(Codec::new(wire));
-        match survives_the_trip(&plan, config, &codec) {
-            Ok(true) => {}
-            Ok(false) => return Err("its plan would not arrive unchanged".into()),
-            Err(error) => return Err(evenkeel_engine::Error::from(error).to_string()),
-        }
         // A join that the scheduler turned into a broadcast would no longer be partitioned as the plan expects.
         let config = (config.clone().with_option_extension(BallistaConfig::default()))
             .set_usize(BALLISTA_BROADCAST_JOIN_THRESHOLD_BYTES, 0)
             .set_usize(BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, MOST_MESSAGE_BYTES as usize);
+        match arrives_unchanged(&plan, &config, &codec) {
+            Ok(true) => {}
+            Ok(false) => return Err("Ballista would change its plan".into()),
+            Err(error) => return Err(evenkeel_engine::Error::from(error).to_string()),
+        }
         let (url, runtime) = (self.url.clone(), RUNTIME.as_ref().map_err(ToString::to_string)?);
         Ok(Box::new(move || {
             let mut output = RecordBatchReceiverStream::builder(plan.schema(), 2);

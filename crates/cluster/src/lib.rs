@@ -4,6 +4,7 @@ mod audit;
 mod client;
 mod codec;
 mod processes;
+mod rehearsal;
 mod tasks;
 mod watch;
 

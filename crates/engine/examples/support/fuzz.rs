@@ -74,10 +74,16 @@ fn keep(batch: u64, cases: &[(u64, String)]) -> Result<()> {
             if let Some(here) =
                 without_cluster.as_mut().map(|db| rows(db, query)).transpose()?.filter(|here| *here != expected)
             {
-                return Err(format!("after commit {commit} the cluster gives {expected:?}, and not {here:?}").into());
+                return Err(format!(
+                    "after commit {commit} of seed {seed}, the cluster gives {expected:?}, and not {here:?}"
+                )
+                .into());
             }
             if held != expected {
-                return Err(format!("after commit {commit} the view has {held:?} and its query {expected:?}").into());
+                return Err(format!(
+                    "after commit {commit} of seed {seed}, the view has {held:?} and its query {expected:?}"
+                )
+                .into());
             }
         }
     }

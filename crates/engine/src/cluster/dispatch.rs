@@ -108,8 +108,8 @@ fn objection_to(step: &Plan) -> Option<String> {
         join.right().output_partitioning().partition_count() > 1
             && !matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark)
     };
-    // A shuffle does not keep its rows' order, and the scheduler may swap the sides of these joins.
-    let may_lose_order = step.is::<RepartitionExec>() || (name.ends_with("JoinExec") && name != "SortMergeJoinExec");
+    let is_shuffle =
+        step.is::<RepartitionExec>() || matches!(name, "CoalescePartitionsExec" | "SortPreservingMergeExec");
     let scan = step.downcast_ref::<ScanExec>();
     Some(match () {
         () if !PORTABLE_STEPS.split_whitespace().any(|known| known == name) => format!("it needs a {name}"),
@@ -121,7 +121,11 @@ fn objection_to(step: &Plan) -> Option<String> {
         {
             "one of its joins needs all its rows in one process".into()
         }
-        () if may_lose_order && step.output_ordering().is_some() => format!("it relies on the order of a {name}"),
+        () if (is_shuffle && sql::knows_equalities(step))
+            || (step.is::<RepartitionExec>() && step.output_ordering().is_some()) =>
+        {
+            "it relies on what a shuffle would forget".into()
+        }
         () if step.is::<RepartitionExec>() && !matches!(step.output_partitioning(), Partitioning::Hash(..)) => {
             "it deals rows out in turn".into()
         }

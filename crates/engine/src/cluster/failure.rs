@@ -51,6 +51,7 @@ fn of_operator(text: &str) -> Option<Error> {
         () if has("Execution(") || has("Plan(") || has("NotImplemented(") || has("External(") => {
             DataFusionError::Execution(message).into()
         }
+        () if has("Internal(") => Error::internal(format!("the cluster failed: {message}")),
         () => return None,
     })
 }

@@ -29,6 +29,19 @@ pub(super) fn forget_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transform
     }
 }
 
+/// For a cluster. A shuffle forgets which columns are constant or equal, and the scheduler may swap a join's sides, so no
+/// later step may rely on any of that.
+pub(super) fn forget_equalities(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    match knows_equalities(&plan) || plan.name().ends_with("JoinExec") {
+        true => Ok(Transformed::yes(ForgetExec::over(plan))),
+        false => Ok(Transformed::no(plan)),
+    }
+}
+
+pub(crate) fn knows_equalities(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    !plan.equivalence_properties().eq_group().is_empty()
+}
+
 #[derive(Debug)]
 pub(crate) struct ForgetExec {
     input: Arc<dyn ExecutionPlan>,

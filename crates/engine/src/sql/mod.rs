@@ -18,7 +18,7 @@ mod sum;
 mod types;
 mod write;
 
-pub(crate) use constants::ForgetExec;
+pub(crate) use constants::{ForgetExec, knows_equalities};
 pub(crate) use functions::Recipe;
 pub use options::{Options, Period};
 pub(crate) use parser::check_columns;

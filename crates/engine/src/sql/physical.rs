@@ -10,6 +10,8 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
+use super::constants::{forget_constants, forget_equalities};
+
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// Rewrites each step of a plan, inputs first.
@@ -26,7 +28,7 @@ pub(crate) fn rules(is_for_cluster: bool) -> Vec<Arc<dyn PhysicalOptimizerRule +
     // It finds columns by name, so above a join of two that share one it can test the wrong column. The logical plan has
     // had its filters pushed down already, and our scans take none at this stage.
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
-    rules.insert(0, own("ForgetConstants", super::constants::forget_constants));
+    rules.insert(0, own("Forget", if is_for_cluster { forget_equalities } else { forget_constants }));
     rules.insert(rules.len() - 1, own("RestoreSorts", restore_sorts));
     rules.insert(rules.len() - 1, own("YieldAfterJoins", yield_after_joins));
     if !is_for_cluster {

@@ -28,6 +28,9 @@ fn a_batch_in_which_a_join_waited_for_ever_on_a_pushed_filter() {
 
 #[test]
 fn seeds_that_found_faults() {
-    let seeds = [515, 1163, 1355, 1384, 1400, 1867, 2384, 2744, 2776, 111_949, 112_660, 115_412, 117_320, 118_525];
+    let seeds = [
+        193, 212, 393, 515, 719, 1163, 1355, 1384, 1400, 1867, 2384, 2744, 2776, 111_949, 112_660, 115_412, 117_320,
+        118_525,
+    ];
     check(seeds.map(|seed| seed..seed + 1).into());
 }
