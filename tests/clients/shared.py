@@ -155,6 +155,5 @@ class Cluster:
             process.kill()
             process.wait()
         logs = "".join(log.read_text() for log in self.folder.glob("*.log"))
-        print(logs)
         shutil.rmtree(self.folder)
         assert "panicked" not in logs, logs

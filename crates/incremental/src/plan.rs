@@ -180,7 +180,7 @@ impl Plan {
         build::output(&self.program, tables)
     }
 
-    /// The column of a state that holds its groups' sizes, and the aggregate to add to [`Options::split`] if one is too large.
+    /// A state's column of group sizes, and the aggregate to add to [`Options::split`] if one is too large.
     pub fn group_sizes(&self, state: StateId) -> Option<(usize, AggregateId)> {
         let home = self.program.homes.get(state)?;
         let Op::Aggregate(aggregate) = &self.program.graph[home.node].op else { return None };

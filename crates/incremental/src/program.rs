@@ -77,7 +77,8 @@ impl Program {
         self.rules.get(&node).ok_or_else(|| internal_datafusion_err!("node {node} has no rule"))
     }
 
-    /// The aggregate to split, if `rows` show a group that is too large, and its size. The node's column `at` lies at `place(at)`.
+    /// The aggregate to split, if `rows` show a group that is too large, and its size.
+    /// The node's column `at` lies at `place(at)`.
     pub fn oversized_at(
         &self,
         node: NodeId,

@@ -90,7 +90,10 @@ impl Store {
             let identity = catalog::Catalog::new(folder.clone(), server).identity()?;
             let owner = folder.storage().join(OWNER_FILE);
             if files::read(&owner).map_err(|cause| Error::io("read", &owner, cause))? != identity.as_bytes() {
-                return Err(Error::Invalid(format!("{} is not this database's here", folder.storage().display())));
+                return Err(Error::Invalid(format!(
+                    "on this machine, {} holds another database",
+                    folder.storage().display()
+                )));
             }
             return site.write(&root).map(|()| false);
         }

@@ -66,14 +66,12 @@ impl Seen {
     }
 
     fn stamp(&self, path: &Path) -> Option<Stamp> {
-        match self {
-            Self::Now => files::stat(path).ok().flatten().as_ref().map(stamp_of),
-            Self::Listed(all) => all.get(path).copied(),
-        }
+        let listed = if let Self::Listed(all) = self { all.get(path).copied() } else { None };
+        listed.or_else(|| files::stat(path).ok().flatten().as_ref().map(stamp_of))
     }
 
     fn contains(&self, path: &Path) -> bool {
-        self.stamp(path).is_some()
+        if let Self::Listed(all) = self { all.contains_key(path) } else { path.exists() }
     }
 }
 

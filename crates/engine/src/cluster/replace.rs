@@ -84,7 +84,7 @@ pub(crate) fn replace_with_dump(
     let to = destination(work, target.id, target.details.clone(), work.zone())?;
     let (mut groups, most) = (vec![Vec::new(); paths.len().min(MOST_SHARES as usize)], MOST_SHARES as usize);
     for (at, path) in paths.iter().enumerate() {
-        let path = if evenkeel_io::files::is_remote(path) { path.clone() } else { std::path::absolute(path)? };
+        let path = if evenkeel_io::files::is_remote(path) { path.clone() } else { path.canonicalize()? };
         groups[at % most].push(path.to_string_lossy().into_owned().into_bytes());
     }
     // A few files stand for all, to spare a request for each.

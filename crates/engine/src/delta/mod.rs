@@ -1,7 +1,8 @@
 //! `publish = 'delta'`: a Delta Lake table under `delta` in the storage, made of links to our own files.
 //!
-//! A link is a hard link, or a copy that the object store makes. It outlives the file's name in `data/`, so VACUUM need not know what is published. The log is derived from the
-//! catalog and never read back into it, so a crash can only leave it behind.
+//! A link is a hard link, or a copy that the object store makes. It outlives the file's name in `data/`, so VACUUM need
+//! not know what is published. The log is derived from the catalog and never read back into it, so a crash can only
+//! leave it behind.
 
 mod data;
 mod log;

@@ -118,7 +118,7 @@ impl Load {
 }
 
 impl Request {
-    fn new(table: Name, sources: Vec<Source>, options: Options) -> Self {
+    pub(super) fn new(table: Name, sources: Vec<Source>, options: Options) -> Self {
         let (key, columns, on_progress, once) = Default::default();
         Self { table, creates: false, key, columns, options, sources, on_progress, once, is_spent: false }
     }

@@ -50,8 +50,8 @@ impl Spread {
     }
 
     pub fn read_here(&self, work: &Work) -> Result<Intake> {
-        let mut request = request(self.table.clone(), &self.files)?;
-        request.sources = self.paths.iter().map(|path| Source::Path(path.to_string_lossy().into_owned())).collect();
+        let sources = self.paths.iter().map(|path| Source::Path(path.to_string_lossy().into_owned())).collect();
+        let mut request = request(self.table.clone(), &self.files, sources)?;
         super::read::read_with(work, &mut request, false)
     }
 }
@@ -60,8 +60,11 @@ pub(super) fn notice(reason: &str) -> String {
     format!("the dump was compared here and not on the cluster, because {reason}")
 }
 
-fn request(table: Name, files: &DumpFiles) -> Result<Request> {
-    Ok(Request::copy(table, files.columns.clone(), Source::Quarantine, Options::from_pairs(files.options.clone())?))
+fn request(table: Name, files: &DumpFiles, sources: Vec<Source>) -> Result<Request> {
+    Ok(Request {
+        columns: files.columns.clone(),
+        ..Request::new(table, sources, Options::from_pairs(files.options.clone())?)
+    })
 }
 
 /// On an executor: gives the rows of one file to `take`. A conflict says that they are not plain, and why.
@@ -72,7 +75,7 @@ pub(crate) fn read_part(
     path: &str,
     mut take: impl FnMut(Frame) -> Result<()>,
 ) -> Result<()> {
-    let (request, columns) = (request(sql::parse_name("dump")?, files)?, target.def.columns.clone());
+    let (request, columns) = (request(sql::parse_name("dump")?, files, Vec::new())?, target.def.columns.clone());
     let settings = Settings::parse(&request.options, &target, work.zone())?;
     let mut stager = Stager::for_table(work, &request, target, settings, true)?;
     for changes in evenkeel_formats::read(Input::File(path.into()), &stager.settings.read, &stager.format_target()?)? {
