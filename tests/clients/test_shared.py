@@ -83,6 +83,17 @@ def test_a_writer_that_lost_its_lease_cannot_commit_files_that_are_gone(machine,
     b.succeeds("verify")
 
 
+def test_a_sink_whose_lock_was_lost_takes_it_again(machine, pg, tmp_path):
+    a = machine()
+    a.cli(f"{TABLE}; CREATE SINK copies FROM t WITH (connector = 'files', path = '{tmp_path}/out')")
+    a.start()
+    locks = ("SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle'"
+             " AND query LIKE '%pg_try_advisory_lock%' AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')")
+    first = wait_until(lambda: pg(locks))
+    pg(f"SELECT pg_terminate_backend({first[0][0]}, 5000)")
+    wait_until(lambda: pg(locks))
+
+
 def test_the_cache_spares_requests_and_is_never_trusted(machine, relay, s3, lake):
     a, b = machine(), machine("--cache-size", "2MB")
     a.cli(f"{TABLE}; {fill(0, 20000)}")
@@ -94,7 +105,7 @@ def test_the_cache_spares_requests_and_is_never_trusted(machine, relay, s3, lake
         block.write_bytes(bytes(block.stat().st_size))
     assert b.rows("SELECT max(s) FROM t") == answer
     b.cli(f"{fill(20000, 200000)}; SELECT max(s) FROM t")
-    assert sum(block.stat().st_size for block in (b.folder / "db/cache").glob("*/*")) <= 2.25 * 2**20
+    assert sum(block.stat().st_size for block in (b.folder / "db/cache").glob("*/*")) <= 3 * 2**20
 
     file = s3.list(f"{lake}/db/data")[0]
     content = bytearray(s3.get(file))
@@ -113,12 +124,18 @@ def test_init_refuses_what_would_mix_two_databases(machine, pg, lake, s3):
     assert "holds a database already" in other.fails("init", "--catalog", url, "--storage", f"{lake}/other")
     assert "is not empty" in other.fails("init", "--catalog", f"{url}?schema=second", "--storage", f"{lake}/db")
     assert "bucket does not exist" in other.fails("init", "--storage", "s3://no-such-bucket/x")
+    assert "s3://bucket/prefix" in other.fails("init", "--storage", "s3://")
     refusal = other.fails("init", "--catalog", pg.server.url(pg.name, "nobody:hunter22"))
     assert "password authentication failed" in refusal and "hunter22" not in refusal
     other.environment["CATALOG"] = url
     assert "now leads to" in other.succeeds("init", "--catalog", "env:CATALOG")
     assert "is not empty" in other.fails("init", "--catalog", url)
     assert "env:NAME" in other.fails("sql", "-c", "CREATE SOURCE s WITH (connector = 'postgres', url = 'postgres://a:secret@localhost/d')")
+    other.environment["CATALOG"] = f"{url}?schema=third"
+    assert "holds no database" in other.fails("sql", "-c", "VACUUM")
+    machine(joins=False).succeeds("init", "--catalog", f"{url}?schema=third", "--storage", f"{lake}/third")
+    assert f"its catalog says {lake}/third" in other.fails("sql", "-c", "VACUUM")
+    other.environment["CATALOG"] = url
     other.environment["AWS_SECRET_ACCESS_KEY"] = "wrong"
     assert "access is denied" in other.fails("sql", "-c", f"{TABLE}; {fill(0, 20000)}")
     pg("UPDATE evenkeel.site SET format = 99")

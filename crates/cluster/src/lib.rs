@@ -22,7 +22,7 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 
 /// The host and port of `host:port`, which may start with `http://`.
 fn host_and_port(address: &str) -> evenkeel_engine::Result<(&str, u16)> {
-    let bare = address.trim_start_matches("http://").trim_start_matches("df://").trim_end_matches('/');
+    let bare = address.trim_start_matches("http://").trim_end_matches('/');
     let parts = bare.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
     parts.filter(|(host, _)| !host.is_empty() && !host.contains('/')).ok_or_else(|| {
         evenkeel_engine::Error::invalid(format!("{address} is no address: write host:port, such as 127.0.0.1:50050"))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use evenkeel_engine::service::{Feed, Link, LinkProgress, State, Status};
+use evenkeel_engine::service::{Feed, Link, LinkProgress, Locks, State, Status};
 use tracing::{info, warn};
 
 use crate::fault::{Fault, Result};
@@ -23,31 +23,49 @@ pub struct Run {
     /// Whether it has got anywhere since its last failure.
     pub has_advanced: bool,
     stop: Arc<AtomicBool>,
+    lock: Option<Locks>,
     published: Option<Status>,
     checked: Instant,
 }
 
 impl Run {
-    pub fn new(link: Link, is_once: bool, stop: Arc<AtomicBool>) -> Self {
+    pub fn new(link: Link, lock: Locks, is_once: bool, stop: Arc<AtomicBool>) -> Self {
         let status = Status { state: State::Running, error: None, warning: None, ..link.status() };
         link.publish(&status);
-        Self { is_once, published: Some(status.clone()), status, stop, ..Self::unseen(link) }
+        Self { is_once, published: Some(status.clone()), status, stop, lock: Some(lock), ..Self::unseen(link) }
     }
 
     /// For work beside the link's own, which must leave its status alone.
     pub fn unseen(link: Link) -> Self {
-        let (status, changes, notices, has_advanced, stop, published) = Default::default();
-        Self { link, is_once: true, status, changes, notices, has_advanced, stop, published, checked: Instant::now() }
+        let (status, changes, notices, has_advanced, stop, lock, published) = Default::default();
+        Self {
+            link,
+            is_once: true,
+            status,
+            changes,
+            notices,
+            has_advanced,
+            stop,
+            lock,
+            published,
+            checked: Instant::now(),
+        }
     }
 
     /// To be called often. It also publishes the status.
     pub fn goes_on(&mut self) -> Result<()> {
+        self.check_lock()?;
         if self.checked.elapsed() < CHECK_PERIOD {
             return Ok(());
         }
         self.checked = Instant::now();
         self.publish();
         if self.stop.load(Ordering::Relaxed) || !self.link.is_current()? { Err(Fault::Interrupted) } else { Ok(()) }
+    }
+
+    /// Once the lock is lost, another machine may be running the link.
+    pub fn check_lock(&self) -> Result<()> {
+        if self.lock.as_ref().is_none_or(Locks::is_held) { Ok(()) } else { Err(Fault::Interrupted) }
     }
 
     pub fn sleep(&mut self, length: Duration) -> Result<()> {

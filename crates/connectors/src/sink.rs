@@ -25,6 +25,7 @@ pub fn deliver_every(
     loop {
         let (at, goal, mut has_sent) = (now(), drain.latest_version()?, false);
         while let Some(delivery) = drain.pending()?.filter(|_| drain.version() < Some(goal)) {
+            run.check_lock()?;
             let (version, changes) = send(&mut drain, &delivery)?;
             drain.advance(version)?;
             run.advanced(drain.link(), changes);

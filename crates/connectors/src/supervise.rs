@@ -57,6 +57,7 @@ fn persist(run: &mut Run) -> Result<()> {
         failures = if std::mem::take(&mut run.has_advanced) { 1 } else { failures + 1 };
         match fault {
             Fault::Interrupted => return Err(fault),
+            _ if run.check_lock().is_err() => return Err(Fault::Interrupted),
             _ if !run.link.is_current()? => return Err(Fault::Interrupted),
             Fault::Passing(_) => run.fail(State::Retrying, &fault),
             Fault::Stuck(_) => run.fail(State::Paused, &fault),
@@ -72,12 +73,13 @@ fn persist(run: &mut Run) -> Result<()> {
 /// Runs the link until it has caught up, or waits for whoever runs it to do so.
 fn catch_up(mut link: Link, report: &mut Report) -> Result<()> {
     let (mut waiting, mut start) = (link.wait()?, now());
+    let mut rounds = vec![link.status().caught_up_at];
     loop {
         if waiting.is_none() {
             (waiting, start) = (link.wait()?, now());
         }
-        if let Some(_lock) = link.try_lock()? {
-            let mut run = Run::new(link.clone(), true, Arc::default());
+        if let Some(lock) = link.try_lock()? {
+            let mut run = Run::new(link.clone(), lock, true, Arc::default());
             let outcome = persist(&mut run);
             run.publish();
             report.changes = Some(report.changes.unwrap_or(0) + run.changes);
@@ -88,8 +90,13 @@ fn catch_up(mut link: Link, report: &mut Report) -> Result<()> {
         }
         link = link.latest()?.ok_or(Fault::Interrupted)?;
         let status = link.status();
+        rounds.push(status.caught_up_at);
+        rounds.dedup();
+        // Another clock proves nothing. A status is published late, so only the third new round surely began after us.
+        let has_caught_up =
+            if link.may_run_elsewhere() { rounds.len() > 3 } else { status.caught_up_at >= Some(start) };
         match status.last_error.filter(|(at, _)| *at > start && status.error.is_some()) {
-            _ if status.caught_up_at >= Some(start) && !link.owes_resync() => return Ok(()),
+            _ if has_caught_up && !link.owes_resync() => return Ok(()),
             Some((at, error)) if status.state == State::Paused || at - start > 10_000_000 => return stuck(error),
             _ => thread::sleep(POLL_PERIOD),
         }
@@ -139,13 +146,15 @@ impl Supervisor {
         let supervisor = Self(stop.clone());
         spawn(move || {
             let (mut threads, mut released, mut told) = (HashMap::new(), None::<Instant>, Vec::new());
+            let mut unreleased = Vec::new();
             while !stop.load(Ordering::Relaxed) {
                 let mut notices =
                     Vec::from_iter(start_new(&database, &mut threads, &stop).err().map(|it| it.to_string()));
                 if released.is_none_or(|at| at.elapsed() > RELEASE_PERIOD) {
-                    notices.extend(database.release_dropped_sources().unwrap_or_else(|error| vec![error.to_string()]));
+                    unreleased = database.release_dropped_sources().unwrap_or_else(|error| vec![error.to_string()]);
                     released = Some(Instant::now());
                 }
+                notices.extend(unreleased.iter().cloned());
                 notices.iter().filter(|notice| !told.contains(*notice)).for_each(|notice| warn!(?notice));
                 told = notices;
                 thread::sleep(POLL_PERIOD);
@@ -168,11 +177,10 @@ fn start_new(database: &Database, threads: &mut HashMap<i64, JoinHandle<()>>, st
         let Some(lock) = (!threads.contains_key(&link.id)).then(|| link.try_lock()).transpose()?.flatten() else {
             continue;
         };
-        let (id, mut run) = (link.id, Run::new(link, false, stop.clone()));
+        let (id, mut run) = (link.id, Run::new(link, lock, false, stop.clone()));
         let thread = spawn(move || {
-            // It ends only when it is interrupted, and is then started anew if it still exists.
+            // When it ends, it is started anew if it still exists.
             let _ = persist(&mut run);
-            drop(lock);
         });
         threads.insert(id, thread?);
     }

@@ -409,3 +409,17 @@ pub fn progress<T: Default + for<'a> Deserialize<'a>>(object: &Object) -> Result
         details => Ok(T::deserialize(details)?),
     }
 }
+
+impl TableDetails {
+    /// Without a watermark, a definition that spelled them out would be refused.
+    pub fn tidy_watermark_options(&mut self) {
+        if self.watermark.is_none() {
+            (self.idle_timeout, self.max_future) = (None, None);
+        }
+    }
+}
+
+/// Cheaper than parsing all of the object's details.
+pub(crate) fn has_option(object: &Object, option: &str) -> bool {
+    object.definition.details.get(option).is_some_and(|value| !value.is_null())
+}

@@ -17,8 +17,12 @@ use crate::work::Work;
 use crate::{Error, Result};
 
 pub(crate) const DEFAULT_MAX_LAG: i64 = 14 * DAY_MICROS;
-pub(crate) const KINDS: [(&str, StreamKind); 3] =
+const KINDS: [(&str, StreamKind); 3] =
     [("min_delta", StreamKind::MinDelta), ("append_only", StreamKind::AppendOnly), ("detail", StreamKind::Detail)];
+
+pub(crate) fn kind_name(of: StreamKind) -> Option<String> {
+    KINDS.iter().find(|(_, kind)| *kind == of).map(|(name, _)| name.to_string())
+}
 
 /// A partition's values as text, in UTC.
 type Partition = Vec<Option<String>>;

@@ -80,7 +80,7 @@ impl Pace {
 }
 
 fn has_partition_retention(object: &Object) -> bool {
-    object.definition.details.get("partition_retention").is_some_and(|retention| !retention.is_null())
+    catalog::has_option(object, "partition_retention")
 }
 
 /// The named table with the engine's tables that serve it, or all tables.

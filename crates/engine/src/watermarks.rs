@@ -135,14 +135,10 @@ pub fn give(work: &mut Work, table: ObjectId, mut marks: Vec<(ColumnId, i64)>, s
     if marks.is_empty() { Ok(()) } else { record(work, table, marks, |_| {}) }
 }
 
-fn has(table: &Object, option: &str) -> bool {
-    table.definition.details.get(option).is_some_and(|value| !value.is_null())
-}
-
 /// Moves the watermarks of the tables that the transaction wrote.
 pub fn advance(work: &mut Work) -> Result<()> {
     let edited = work.txn.edited().filter_map(|id| work.txn.state().get(id));
-    for object in edited.filter(|object| has(object, "watermark")).cloned().collect::<Vec<_>>() {
+    for object in edited.filter(|object| catalog::has_option(object, "watermark")).cloned().collect::<Vec<_>>() {
         advance_table(work, &object, &catalog::table_details(&object)?)?;
     }
     Ok(())
@@ -189,8 +185,10 @@ fn advance_table(work: &mut Work, object: &Object, details: &TableDetails) -> Re
 /// it is `paced` to once in each `idle_timeout`, unless a statement asked for a refresh.
 pub fn idle(txn: &Transaction, paced: bool) -> Result<Vec<(WatermarkId, i64)>> {
     let (now, mut found) = (txn.state().committed_at, Vec::new());
-    for object in
-        txn.state().objects().filter(|object| has(object, "idle_timeout") && object.written <= txn.base().version)
+    for object in txn
+        .state()
+        .objects()
+        .filter(|object| catalog::has_option(object, "idle_timeout") && object.written <= txn.base().version)
     {
         let (details, latest) = (catalog::table_details(object)?, latest(txn, object.id)?);
         let Some((rule, timeout)) = details.watermark.zip(details.idle_timeout) else { continue };

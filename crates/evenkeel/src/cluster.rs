@@ -24,6 +24,7 @@ pub enum Process {
     #[command(after_help = "Example:
   evenkeel cluster executor --scheduler scheduler.internal:50050 --listen 0.0.0.0:50051 --host worker-1.internal")]
     Executor {
+        /// The scheduler to work for
         #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
         scheduler: String,
         #[command(flatten)]

@@ -1,3 +1,3 @@
-//! evenkeel as a library: everything that the command line does, through [`evenkeel_engine`].
+//! evenkeel as a library: the interface of [`evenkeel_engine`].
 
 pub use evenkeel_engine::*;

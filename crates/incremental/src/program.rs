@@ -78,15 +78,9 @@ impl Program {
     }
 
     /// The aggregate to split, if `rows` show a group that is too large, and its size.
-    /// The node's column `at` lies at `place(at)`.
-    pub fn oversized_at(
-        &self,
-        node: NodeId,
-        rows: &RecordBatch,
-        place: impl Fn(usize) -> usize,
-    ) -> Option<(AggregateId, i64)> {
+    pub fn oversized_at(&self, node: NodeId, rows: &RecordBatch) -> Option<(AggregateId, i64)> {
         let Op::Aggregate(aggregate) = &self.graph[node].op else { return None };
-        let counts = rows.columns().get(place(aggregate.groups.len() + aggregate.count))?;
+        let counts = rows.columns().get(aggregate.groups.len() + aggregate.count)?;
         Some((
             aggregate.split_as?,
             max(counts.as_primitive_opt::<Int64Type>()?).filter(|rows| *rows > self.max_cell_rows)?,

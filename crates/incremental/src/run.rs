@@ -54,7 +54,7 @@ impl<'a> Run<'a> {
                 change = self.close(*id)?;
             }
             if !change.is_empty() {
-                if let Some((aggregate, rows)) = program.oversized_at(*id, &change.rows, |at| at) {
+                if let Some((aggregate, rows)) = program.oversized_at(*id, &change.rows) {
                     oversized.insert(aggregate);
                     largest_group = rows.max(largest_group);
                 }

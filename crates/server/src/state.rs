@@ -106,7 +106,7 @@ impl State {
         Ok(self.is_public || self.database.has_users()?)
     }
 
-    /// A name that does not exist gets a secret too, which nothing matches, so a login does not tell who does.
+    /// A name that does not exist gets a secret too, which nothing matches, so that one server's logins do not tell who does.
     pub fn secret(&self, user: &str) -> Result<Secret> {
         let noise = hmac::sign(&self.decoy, user.as_bytes());
         let (salt, password) = noise.as_ref().split_at(18);

@@ -1,4 +1,4 @@
-//! The database's folder, and the place of its data files. All reads and writes of those pass through here.
+//! The database's folder, and the place of its data files. All but a backup's copies pass through here.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;

@@ -23,6 +23,7 @@ mod sort;
 mod store;
 mod transaction;
 mod upkeep;
+mod varint;
 mod write;
 
 pub use catalog::{FORMAT_VERSION, LogEntry};

@@ -8,6 +8,7 @@ use roaring::RoaringBitmap;
 
 use crate::record::Reason;
 use crate::store::{Context, get_or_try_init};
+use crate::varint::{push_signed_varint, signed_varint};
 use crate::{Error, Result, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,8 +67,8 @@ impl Mask {
         let last = ends.iter().map(|end| end.version).max().unwrap_or(0);
         let (mut encoded, mut previous) = (Vec::with_capacity(ends.len() * 5), 0);
         for end in &ends {
-            push_varint(end.version - first, &mut encoded);
-            push_varint(end.ordinal - previous, &mut encoded);
+            push_signed_varint(end.version - first, &mut encoded);
+            push_signed_varint(end.ordinal - previous, &mut encoded);
             encoded.push(end.reason.0);
             previous = end.ordinal;
         }
@@ -95,11 +96,11 @@ impl Mask {
     pub fn ends(&self, context: &Context) -> Result<Vec<End>> {
         let body = self.body(context)?;
         let encoded = lz4_flex::decompress_size_prepended(&body.ends).map_err(|_| unreadable())?;
-        let (mut bytes, mut ordinal) = (encoded.iter().copied(), 0);
+        let (mut bytes, mut ordinal) = (&encoded[..], 0);
         let end = |row| {
-            let version = self.first + read_varint(&mut bytes)?;
-            ordinal += read_varint(&mut bytes)?;
-            Some(End { row, version, ordinal, reason: Reason(bytes.next()?) })
+            let version = self.first + signed_varint(&mut bytes)?;
+            ordinal += signed_varint(&mut bytes)?;
+            Some(End { row, version, ordinal, reason: Reason(*bytes.split_off_first()?) })
         };
         body.rows.iter().map(end).collect::<Option<_>>().ok_or_else(unreadable)
     }
@@ -166,25 +167,4 @@ impl Masks {
 
 fn unreadable() -> Error {
     Error::Corrupt("a mask in the catalog is unreadable".into())
-}
-
-fn push_varint(value: i64, out: &mut Vec<u8>) {
-    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
-}
-
-fn read_varint(bytes: &mut impl Iterator<Item = u8>) -> Option<i64> {
-    let mut zigzag = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = bytes.next()?;
-        zigzag |= u64::from(byte & 0x7F) << shift;
-        if byte < 0x80 {
-            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-        }
-    }
-    None
 }

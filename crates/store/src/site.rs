@@ -88,13 +88,7 @@ impl Store {
             site.storage = Some(storage);
             let folder = site.folder(&root);
             let identity = catalog::Catalog::new(folder.clone(), server).identity()?;
-            let owner = folder.storage().join(OWNER_FILE);
-            if files::read(&owner).map_err(|cause| Error::io("read", &owner, cause))? != identity.as_bytes() {
-                return Err(Error::Invalid(format!(
-                    "on this machine, {} holds another database",
-                    folder.storage().display()
-                )));
-            }
+            check_owner(&folder, &identity)?;
             return site.write(&root).map(|()| false);
         }
         let folder = site.folder(&root);
@@ -102,9 +96,32 @@ impl Store {
     }
 }
 
+/// The address may have come to name another catalog, or one that was restored to another storage.
+pub(crate) fn check_storage(server: &Postgres, folder: &Folder) -> Result<()> {
+    let (root, storage) = (folder.root().display(), folder.storage());
+    match server.storage()? {
+        Some(recorded) if Path::new(&recorded) == storage => Ok(()),
+        Some(other) => Err(Error::Invalid(format!(
+            "{root} expects the data in {}, and its catalog says {other}: run evenkeel init for a new folder",
+            storage.display()
+        ))),
+        None => Err(Error::Invalid(format!("the catalog that {root} names holds no database"))),
+    }
+}
+
+pub(crate) fn check_owner(folder: &Folder, identity: &str) -> Result<()> {
+    let owner = folder.storage().join(OWNER_FILE);
+    match files::read(&owner).map_err(|cause| Error::io("read", &owner, cause))? == identity.as_bytes() {
+        true => Ok(()),
+        false => Err(Error::Invalid(format!("on this machine, {} holds another database", folder.storage().display()))),
+    }
+}
+
 fn normalised(storage: &str) -> Result<String> {
     match storage.split_once("://") {
-        Some(("s3", _)) => Ok(storage.trim_end_matches('/').to_owned()),
+        Some(("s3", bucket)) if bucket.starts_with(char::is_alphanumeric) => {
+            Ok(storage.trim_end_matches('/').to_owned())
+        }
         Some(_) => Err(Error::Invalid("the storage must be s3://bucket/prefix, or a folder".into())),
         None => Ok(crate::store::root_at(storage.as_ref())?.to_string_lossy().into_owned()),
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -50,7 +50,8 @@ pub(crate) struct Context {
     pub registry: Arc<dyn Registry>,
     pub lease: Arc<Lease>,
     latest: Mutex<Arc<Snapshot>>,
-    sort_bytes: AtomicUsize,
+    /// Of sorted runs in memory.
+    pub sort_bytes: AtomicUsize,
 }
 
 impl Context {
@@ -80,7 +81,7 @@ impl Context {
     /// The latest snapshot, and a pin that keeps its files.
     pub fn snapshot(&self) -> Result<(Arc<Snapshot>, Pin)> {
         let mut latest = self.latest.lock();
-        // Pinning finds out whether the lease has been lost, and `hold` then takes another.
+        // Pinning finds out whether an idle lease has been lost, and `hold` then takes another.
         let _probe = self.catalog.is_shared().then(|| self.lease.pin(latest.revision));
         if self.catalog.exists() {
             let _ = self.lease.hold();
@@ -91,31 +92,6 @@ impl Context {
             None => return Ok((latest.clone(), known)),
         }
         Ok((latest.clone(), known.moved_to(latest.revision)))
-    }
-}
-
-/// A share of the memory for sorted runs, given back on drop.
-pub(crate) struct Reservation {
-    context: Arc<Context>,
-    bytes: usize,
-}
-
-impl Reservation {
-    pub fn new(context: &Arc<Context>) -> Self {
-        Self { context: context.clone(), bytes: 0 }
-    }
-
-    pub fn try_grow(&mut self, bytes: usize) -> bool {
-        let grow = |used: usize| Some(used + bytes).filter(|&used| used <= self.context.config.memory_limit / 4);
-        let grown = self.context.sort_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok();
-        self.bytes += if grown { bytes } else { 0 };
-        grown
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.context.sort_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 
@@ -146,6 +122,9 @@ impl Store {
 
     fn at(root: &Path, site: &Site, config: Config) -> Result<Self> {
         let (folder, server) = (site.folder(root), site.server()?);
+        if let Some(server) = &server {
+            crate::site::check_storage(server, &folder)?;
+        }
         let machine = Machine(folder.clone());
         let registry: Arc<dyn Registry> = match server.clone() {
             Some(postgres) => Arc::new(Server { postgres, machine }),

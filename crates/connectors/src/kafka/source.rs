@@ -91,6 +91,11 @@ impl Settings {
             has_group: options.text("group_id").is_some(),
         };
         match () {
+            () if options.text("format").is_some_and(|it| it.eq_ignore_ascii_case("tsv"))
+                && options.text("delimiter").is_none() =>
+            {
+                stuck("format 'tsv' needs the option delimiter on a topic")
+            }
             () if is_avro && settings.registry.is_none() => stuck("format 'avro' needs the option schema_registry"),
             () if options.text("mode").is_some_and(|mode| mode.eq_ignore_ascii_case("snapshot")) => {
                 stuck("a topic is no dump: leave mode out")

@@ -203,7 +203,6 @@ impl Topic {
                     self.partitions.entry(id).and_modify(|partition| partition.read_through = position.or(Some(0)));
                     continue;
                 }
-                // Connecting again finds an offset that has expired, and says which.
                 Err(error)
                     if error
                         .rdkafka_error_code()
@@ -211,6 +210,7 @@ impl Topic {
                 {
                     continue;
                 }
+                // Connecting again finds an offset that has expired, and says which.
                 Err(error) => return Err(self.explain(error)),
             };
             let mut message = Message {

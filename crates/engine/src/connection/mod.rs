@@ -64,7 +64,7 @@ impl Connection {
     #[doc(hidden)]
     pub fn execute_parsed(&mut self, statement: Statement, text: &str) -> Result<Outcome> {
         match statement {
-            Statement::Commit => self.commit().map(Outcome::Done),
+            Statement::Commit => Interrupt::scope(self.interrupt(), || self.commit()).map(Outcome::Done),
             Statement::Rollback => {
                 self.notices.extend(self.open.take().is_none().then(|| "there is no transaction to roll back".into()));
                 Ok(Outcome::Done("ROLLBACK".into()))
@@ -112,8 +112,11 @@ impl Connection {
             Arc::make_mut(&mut session).mark_start_execution();
         }
         self.session = Some(session);
-        let interrupt = self.client.as_ref().map(|client| client.interrupt.clone());
-        Interrupt::scope(interrupt, || run(self)).inspect_err(|_| self.spoil())
+        Interrupt::scope(self.interrupt(), || run(self)).inspect_err(|_| self.spoil())
+    }
+
+    fn interrupt(&self) -> Option<Arc<Interrupt>> {
+        self.client.as_ref().map(|client| client.interrupt.clone())
     }
 
     fn session(&self) -> Result<Arc<SessionState>> {

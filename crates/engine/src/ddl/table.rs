@@ -154,6 +154,7 @@ fn as_clone(source: Table) -> Result<(TableDef, TableDetails)> {
         Details::Table(mut details) if details.written_by.is_none() => {
             details.publish = false;
             details.watermark.take_if(|rule| def.column(rule.column).is_err());
+            details.tidy_watermark_options();
             details.cluster_by.retain(|&id| def.column(id).is_ok());
             details.sequence.retain(|&id| def.column(id).is_ok());
             details.inferred.retain(|&id| def.column(id).is_ok());
@@ -213,7 +214,7 @@ fn reuse(
             Ok::<_, Error>(WatermarkRule { column: ids_named(&def.columns, &names(new, &[rule.column])?)?[0], ..rule })
         };
         details.watermark = new_details.watermark.map(own).transpose()?;
-        details.idle_timeout.take_if(|_| new_details.watermark.is_none());
+        details.tidy_watermark_options();
     }
     shape::set_options(&mut def, &mut details, &create.options)?;
     work.txn.define(id, |definition| definition.table = Some(def))?;

@@ -66,10 +66,9 @@ impl Publisher {
             *state = (now, false);
             due.push(id);
         }
-        for (at, &id) in due.iter().enumerate() {
-            publish(store, id).inspect_err(|_| due[at..].iter().for_each(|&id| self.note_change(id)))?;
-        }
-        Ok(())
+        // One that fails must not hold up the others.
+        let results = due.into_iter().map(|id| publish(store, id).inspect_err(|_| self.note_change(id)));
+        results.collect::<Vec<_>>().into_iter().collect()
     }
 }
 

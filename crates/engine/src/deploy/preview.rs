@@ -28,6 +28,10 @@ pub(super) struct Preview {
 }
 
 pub(super) fn rows(before: &Work, after: &Work, change: &Change) -> Result<Preview> {
+    // Their names may also be a table's.
+    if [ObjectKind::Schema, ObjectKind::Source, ObjectKind::Sink].iter().any(|kind| change.kind == kind.to_string()) {
+        return Ok(Preview::default());
+    }
     let mut name = catalog::qualify(&sql::parse_name(&change.object)?);
     let pipeline = after.txn.state().find(&name).or(before.txn.state().find(&name));
     if let Some(output) = pipeline.and_then(|it| after.txn.state().get(catalog::output(it)?)) {
@@ -42,7 +46,7 @@ pub(super) fn rows(before: &Work, after: &Work, change: &Change) -> Result<Previ
         }
     }
     let mut preview = Preview::default();
-    let Some(difference) = difference(&sides).filter(|_| change.kind != ObjectKind::Schema.to_string()) else {
+    let Some(difference) = difference(&sides) else {
         return Ok(preview);
     };
     for batch in Resolver::for_view(after, &after.session).run(&difference?)? {

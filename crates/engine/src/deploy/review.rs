@@ -162,7 +162,10 @@ impl Review<'_> {
             let changes = |name: &str| {
                 old.column(name).zip(new.column(name)).is_some_and(|(old, new)| !keeps(&old.trace, &new.trace))
             };
-            columns.filter(|column| changes(&column.name)).map(|column| format!("#{}", column.id)).collect()
+            columns
+                .filter(|column| changes(&column.name))
+                .map(|column| crate::query::Layout::identity(column.id))
+                .collect()
         });
         let own = || (format!("view {} is rebuilt", shown(view.name())), false);
         let (cause, is_reset) = upstream.map_or_else(own, |upstream| (upstream.cause, upstream.is_reset));

@@ -141,7 +141,7 @@ impl Editor<'_> {
         }
 
         let folded = |default: &Option<String>| {
-            default.as_ref().map(|it| if it.contains('\'') { it.clone() } else { it.to_lowercase() })
+            default.as_ref().map(|it| if it.contains(['\'', '$']) { it.clone() } else { it.to_lowercase() })
         };
         if folded(&own.default) != folded(&wanted.default) {
             let [was, is] = [&own.default, &wanted.default].map(|default| default.as_deref().unwrap_or("NULL"));

@@ -1,4 +1,4 @@
-//! How a link is doing. It changes many times a second and decides nothing, so it is no commit.
+//! How a link is doing. It changes many times a second, so it is no commit.
 
 use evenkeel_store::Locks;
 use std::fmt;
@@ -27,7 +27,7 @@ pub struct Status {
     pub state: State,
     /// Whether it has ever started a copy, and so may hold something upstream.
     pub has_begun: bool,
-    /// By this machine's clock, the latest moment whose changes are all known to have been passed on.
+    /// By the clock of the machine that runs it, the latest moment whose changes are all known to have been passed on.
     pub caught_up_at: Option<i64>,
     /// In the source's time.
     pub complete_through: Option<i64>,
@@ -75,6 +75,11 @@ impl Link {
     /// Tells whoever runs the link that someone waits for it to catch up, for as long as the result lives.
     pub fn wait(&self) -> crate::Result<Option<Locks>> {
         Ok(self.db.store.try_lock(&format!("{}-awaited", self.id))?)
+    }
+
+    /// Whether the times in its status may be by another clock than ours.
+    pub fn may_run_elsewhere(&self) -> bool {
+        self.db.store.is_shared()
     }
 
     pub fn is_awaited(&self) -> bool {

@@ -122,10 +122,14 @@ impl Layout {
         }
     }
 
+    pub fn identity(column: ColumnId) -> String {
+        format!("#{column}")
+    }
+
     /// For each column, a name that outlasts renames.
     pub fn identities(&self) -> Vec<String> {
         let identity = |at: usize| match self.stored(at) {
-            Some(column) => format!("#{}", column.id),
+            Some(column) => Self::identity(column.id),
             None => self.schema.field(at).name().clone(),
         };
         (0..self.origins.len()).map(identity).collect()

@@ -5,7 +5,7 @@ mod subscription;
 use arrow::datatypes::DataType;
 use evenkeel_store::{Name, Object};
 
-pub use evenkeel_store::{Change, Column, ColumnId, ObjectId};
+pub use evenkeel_store::{Change, Column, ColumnId, Locks, ObjectId};
 
 pub use self::subscription::{Event, Subscription};
 use crate::catalog::{self, Details};

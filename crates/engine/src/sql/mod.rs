@@ -1,11 +1,9 @@
-//! The SQL front end: from text to statements, and from queries and writes to logical plans.
+//! The SQL front end: from text to statements, and from queries and writes to logical plans. It also has
+//! our functions, and our corrections to physical plans.
 //!
 //! It knows nothing of storage. [`Relations`] tells it what a name stands for, and [`Target`] what a write goes to.
 
 mod calendar;
-mod constants;
-mod distinct_memory;
-mod few_groups;
 mod functions;
 mod options;
 mod parser;
@@ -18,12 +16,11 @@ mod sum;
 mod types;
 mod write;
 
-pub(crate) use constants::{ForgetExec, knows_equalities};
 pub(crate) use functions::Recipe;
 pub use options::{Options, Period};
 pub(crate) use parser::check_columns;
 pub use parser::{parse, parse_name, parse_query};
-pub(crate) use physical::rules as physical_rules;
+pub(crate) use physical::{ForgetExec, knows_equalities, rules as physical_rules};
 pub use plan::{
     PlannedQuery, Planner, Probe, Read, Reference, Relation, Relations, Timeline, Version, Watermark, hidden,
 };

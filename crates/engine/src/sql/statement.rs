@@ -163,7 +163,9 @@ pub fn quote_name(name: &str) -> String {
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
     let reserved = matches!(Token::make_keyword(name), Token::Word(word)
         if RESERVED_FOR_COLUMN_ALIAS.contains(&word.keyword) || RESERVED_FOR_TABLE_ALIAS.contains(&word.keyword))
-        || ["primary", "unique", "check", "foreign", "constraint", "like", "table", "default", "null"].contains(&name);
+        || ["primary", "unique", "check", "foreign", "constraint", "like", "table", "default", "null"].contains(&name)
+        || ["true", "false", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"]
+            .contains(&name);
     if plain && !reserved { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 

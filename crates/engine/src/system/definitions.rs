@@ -5,7 +5,7 @@ use evenkeel_store::{Column, ColumnId, Name, Object, TableDef};
 use crate::catalog::{BoundQuery, DAY_MICROS, Details, TableDetails};
 use crate::links::LinkDetails;
 use crate::sql::{quote_name, type_name};
-use crate::streams::KINDS;
+use crate::streams::kind_name;
 use crate::work::Work;
 use crate::{Error, Result};
 
@@ -65,7 +65,7 @@ pub(crate) fn create_statement(work: &Work, object: &Object) -> Result<String> {
             }
         }
         Details::Stream(stream) => {
-            let kind = KINDS.iter().find(|(_, kind)| *kind == stream.kind).map(|(name, _)| name.to_string());
+            let kind = kind_name(stream.kind);
             let table = quoted(work.txn.state().object(stream.table)?.name());
             format!("CREATE STREAM {name} ON TABLE {table} {}", with([vec![("type", kind)], settings].concat()))
         }

@@ -9,7 +9,7 @@ use super::Report;
 use super::definitions::{column_list, period};
 use crate::catalog::{self, Details, Role};
 use crate::sql::ObjectKind;
-use crate::streams::{self, KINDS, Offset};
+use crate::streams::{self, Offset, kind_name};
 use crate::views::{Refreshed, Status};
 use crate::watermarks;
 use crate::work::Work;
@@ -152,9 +152,7 @@ pub(super) fn stream_report(work: &Work, objects: &[Arc<Object>], zone: &str) ->
     Report::new(&streams)
         .text("name", |(object, ..)| Some(object.name().to_string()))
         .text("table_name", |(_, table, ..)| Some(table.clone()))
-        .text("type", |(.., stream)| {
-            KINDS.iter().find(|(_, kind)| *kind == stream.kind).map(|(name, _)| name.to_string())
-        })
+        .text("type", |(.., stream)| kind_name(stream.kind))
         .integer("version", |(_, _, version, ..)| Some(*version))
         .boolean("stale", |(_, _, _, stale, ..)| Some(*stale))
         .integer("pending_changes", |(.., (changes, _), _)| Some(*changes))

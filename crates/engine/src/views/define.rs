@@ -10,7 +10,6 @@ use evenkeel_store::{Column, Hold, Name, ObjectId, Progress, TableDef, Transacti
 
 use super::build::output_definition;
 use super::compile::{Compiled, compile};
-use super::narrow::release_narrow_tables;
 use super::status::Status;
 use crate::catalog::PipelineDetails;
 use crate::catalog::{self, BoundQuery, Details, Refresh, ViewDetails};
@@ -70,9 +69,7 @@ fn apply_options(details: &mut ViewDetails, options: &Options) -> Result<()> {
 pub(super) fn compile_checked(work: &Work, id: ObjectId, details: &ViewDetails) -> Result<std::sync::Arc<Compiled>> {
     let compiled = compile(work, id, details, &BTreeSet::new())?;
     match &compiled.plan {
-        Err(reason) if details.pipeline.is_some() => {
-            Err(Error::invalid(format!("a pipeline cannot run this query, because {reason}")))
-        }
+        Err(_) if details.pipeline.is_some() => compiled.pipeline_plan().map(|_| compiled.clone()),
         Err(reason) if details.require_incremental => Err(Error::invalid(format!(
             "the query has no incremental plan, because {reason}: change it, or leave out require_incremental = true"
         ))),
@@ -114,9 +111,7 @@ pub(crate) fn create(
                         catalog::describe(dependent)
                     )));
                 }
-                let owned: Vec<ObjectId> = catalog::owned(work.txn.state(), old.id).map(|owned| owned.id).collect();
-                owned.into_iter().chain([old.id]).try_for_each(|id| work.txn.drop_object(id))?;
-                release_narrow_tables(work, &old)?;
+                crate::ddl::drop_objects(work, &[old.id], false)?;
             }
             work.txn.create(id, Details::MaterializedView(details).definition(name, Some(def))?)?;
         }

@@ -14,6 +14,7 @@ mod parse;
 mod plan;
 mod reject;
 mod survey;
+mod tables;
 mod text;
 mod window;
 

@@ -147,8 +147,8 @@ impl Moment {
     pub(crate) fn date(self, zone: Zone, drop_time: bool) -> Result<i32, Cause> {
         let days = match self {
             Self::Infinite { future } => return Ok(if future { i32::MAX } else { i32::MIN }),
+            Self::Finite { time: Some(_), .. } if drop_time => self.wall_clock(zone)?.div_euclid(MICROS_PER_DAY),
             Self::Finite { days, time: None | Some(0), .. } => days,
-            Self::Finite { .. } if drop_time => self.wall_clock(zone)?.div_euclid(MICROS_PER_DAY),
             Self::Finite { .. } => return Err("it has a time of day"),
         };
         days.try_into().map_err(|_| OUT_OF_RANGE)

@@ -178,3 +178,10 @@ fn text_cannot_become_a_formula() {
     let csv = String::from_utf8(export(&batch, "t.csv", &options)).unwrap();
     assert_eq!(csv, "'=t,n\n'=1+1,-1\n' @x,-1\n\"a;=b\",-1\n\"\",-1\n,-1\n");
 }
+
+#[test]
+fn midnight_in_utc_falls_on_the_day_of_the_zone() {
+    let instants = parsed(&[Some("2026-03-10T00:00:00Z"), Some("2026-03-10T00:00:01Z")], "timestamptz");
+    let days = evenkeel_formats::convert(&instants, &data_type("date"), "America/New_York").unwrap();
+    assert_eq!([0, 1].map(|row| text(&days, row).unwrap()), ["2026-03-09"; 2]);
+}

@@ -52,16 +52,6 @@ impl Timed {
         WindowUDF::from(Function { timed: self, name, signature })
     }
 
-    /// The table function that it belongs to, for messages.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::First(_) => "the search for each key's first rows",
-            Self::Silence(_) => "HEARTBEAT",
-            Self::SessionStart(_) | Self::SessionEnd(_) => "SESSION",
-            Self::Latest { .. } => "CACHING_JOIN",
-        }
-    }
-
     /// `keys` are the stretches of `args` that each hold one key's rows. Rows without a time come last in each.
     pub(crate) fn evaluate(self, args: &[ArrayRef], keys: &[Range<usize>]) -> Result<ArrayRef> {
         let given = super::micros(&args[0])?;

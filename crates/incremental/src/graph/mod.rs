@@ -5,6 +5,7 @@
 
 mod fingerprint;
 mod properties;
+mod wording;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::UnnestOptions;
@@ -17,7 +18,7 @@ use crate::functions::canonical;
 use crate::plan::AggregateId;
 use crate::scalar::{as_column, as_widened_column, columns, inline, type_of};
 
-pub use properties::{describe, phrase};
+pub use wording::{describe, phrase};
 
 pub type NodeId = usize;
 

@@ -89,7 +89,7 @@ pub fn count_of_values(expr: &Expr) -> Result<Expr> {
     Ok(beside(call, count_udaf(), call.params.args[0].clone()))
 }
 
-/// The exact sum behind an [`Upkeep::Average`].
+/// The sum behind an [`Upkeep::Average`].
 pub fn sum_for_average(expr: &Expr, schema: &SchemaRef) -> Result<Expr> {
     let call = as_call(expr)?;
     let arg = &call.params.args[0];

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
-use datafusion::arrow::compute::{SortColumn, lexsort_to_indices, sort_to_indices, take_record_batch};
+use datafusion::arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, sort_to_indices, take_record_batch};
 use datafusion::arrow::datatypes::{Int8Type, Int64Type, SchemaRef};
 use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
@@ -131,7 +131,8 @@ impl Timed {
     }
 
     fn sort(&self, rows: &RecordBatch, origins: &[Origin]) -> Result<Sorted> {
-        let by = self.order.iter().map(|at| SortColumn { values: Arc::clone(rows.column(*at)), options: None });
+        let options = Some(SortOptions { descending: false, nulls_first: false });
+        let by = self.order.iter().map(|at| SortColumn { values: Arc::clone(rows.column(*at)), options });
         let (order, groups) =
             (lexsort_to_indices(&by.collect::<Vec<_>>(), None)?, Groups::by_value(&self.keys(rows), rows.num_rows())?);
         let ids: Vec<_> = order.values().iter().map(|row| groups.ids[*row as usize]).collect();

@@ -22,7 +22,8 @@ pub const SCHEME: &str = "s3://";
 /// S3 takes 10,000 parts, so this allows 640 GB.
 const PART_BYTES: u64 = 64 << 20;
 
-const MOST_ATTEMPTS: usize = 12;
+const RETRY_PERIOD: Duration = Duration::from_secs(60);
+const MOST_CUT_ANSWERS: usize = 12;
 
 static BUCKETS: LazyLock<Mutex<HashMap<String, Arc<AmazonS3>>>> = LazyLock::new(Mutex::default);
 
@@ -35,12 +36,15 @@ pub struct Object {
 
 fn connect(bucket: &str) -> Result<AmazonS3> {
     let backoff =
-        BackoffConfig { init_backoff: Duration::from_millis(25), max_backoff: Duration::from_secs(4), base: 2.5 };
-    let retry = RetryConfig { backoff, max_retries: MOST_ATTEMPTS, retry_timeout: Duration::from_secs(120) };
-    let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        BackoffConfig { init_backoff: Duration::from_millis(50), max_backoff: Duration::from_secs(5), base: 3.0 };
+    let retry = |max_retries| RetryConfig { backoff: backoff.clone(), max_retries, retry_timeout: RETRY_PERIOD };
+    let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
     let is_plain = |key| builder.get_config_value(&key).is_some_and(|endpoint| endpoint.starts_with("http://"));
     let allows_http = is_plain(AmazonS3ConfigKey::Endpoint) || is_plain(AmazonS3ConfigKey::S3Endpoint);
-    builder.with_allow_http(allows_http).build().map_err(failure)
+    let builder = builder.with_allow_http(allows_http);
+    // Whoever has no credentials at all should hear so at once.
+    let credentials = builder.clone().with_retry(retry(3)).build().map_err(failure)?.credentials().clone();
+    builder.with_credentials(credentials).with_retry(retry(1000)).build().map_err(failure)
 }
 
 fn failure(error: object_store::Error) -> Error {
@@ -86,7 +90,7 @@ impl Object {
     ) -> Result<T> {
         // The library tries again by itself, except when an answer other than an object's content is cut off.
         let is_cut_off = |error: &object_store::Error| error.to_string().contains("response body");
-        for _ in 1..MOST_ATTEMPTS {
+        for _ in 1..MOST_CUT_ANSWERS {
             match wait_for(send(self.client.clone(), self.key.clone(), with.clone()))? {
                 Err(error) if is_cut_off(&error) => {}
                 other => return other.map_err(failure),

@@ -54,7 +54,7 @@ pub async fn run(
         .transpose()?;
     let ticket = state.ticket(None)?;
     let mut connection = ticket.connect(caller.0);
-    if connection.role()? < Role::Writer {
+    if tokio::task::block_in_place(|| connection.role())? < Role::Writer {
         return Err(Fault::new(DENIED, "it takes the role writer to load"));
     }
     let mut inlet = Inlet::new(body, state.options.max_body_bytes, "split it, or raise --max-body-size")?;

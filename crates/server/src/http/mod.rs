@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
 use axum::http::header::{CONNECTION, CONTENT_TYPE};
 use axum::routing::{get, post};
 use hyper::server::conn::http1;
@@ -64,7 +63,6 @@ fn router(state: Arc<State>) -> Router {
         .route("/v1/tables/{table}/load", post(load::run))
         .route("/v1/tables/{table}/changes", get(changes::follow))
         .fallback(async || Fault::new(reply::NO_ROUTE, "there is no such route; /openapi.json lists them"))
-        .layer(DefaultBodyLimit::disable())
         .layer(axum::middleware::from_fn_with_state(state.clone(), guard::check))
         .with_state(state)
 }

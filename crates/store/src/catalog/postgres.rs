@@ -15,6 +15,7 @@ const SETTINGS: &str = "
     SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
     SET tcp_user_timeout = 50000; SET statement_timeout = 0; SET lock_timeout = 0;
     SET idle_in_transaction_session_timeout = '10min';
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('idle_session_timeout', 'transaction_timeout');
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(crate) struct Postgres {
@@ -102,7 +103,11 @@ impl Postgres {
             if (session as &dyn Sql).row("SELECT current_schema() IS NULL", &[])? == Some((true,)) {
                 session.script(format!("CREATE SCHEMA {}", self.schema))?;
             }
-            session.script(format!("BEGIN; {tables} {}", include_str!("shared.sql")))?;
+            // Filling it may copy files for hours.
+            session.script(format!(
+                "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0; {tables} {}",
+                include_str!("shared.sql")
+            ))?;
             session.run("INSERT INTO site VALUES (?1, ?2)", &[&FORMAT_VERSION, &storage])?;
             fill(session)?;
             session.query("COMMIT", &[]).map(drop)

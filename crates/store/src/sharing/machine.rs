@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Entry, Locks, Registry};
+use super::{Entry, Holder, Locks, Registry};
 use crate::catalog::Sql;
 use crate::folder::Folder;
 use crate::{Error, Result};
@@ -47,6 +47,12 @@ impl FileLock {
     }
 }
 
+impl Holder for Vec<FileLock> {
+    fn is_holding(&self) -> bool {
+        true
+    }
+}
+
 impl Machine {
     fn lease_path(&self, lease: &str) -> PathBuf {
         self.0.root().join("leases").join(lease)
@@ -63,7 +69,7 @@ impl Registry for Machine {
             true => FileLock::exclusive(&self.0, name).map(Some),
             false => FileLock::attempt(&self.0, name),
         };
-        Ok(names.iter().map(take).collect::<Result<Option<Vec<_>>>>()?.map(|files| Locks { _held: Box::new(files) }))
+        Ok(names.iter().map(take).collect::<Result<Option<Vec<_>>>>()?.map(|files| Locks { holder: Box::new(files) }))
     }
 
     fn enter(&self, lease: &str) -> Result<Box<dyn Entry>> {

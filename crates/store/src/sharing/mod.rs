@@ -18,7 +18,18 @@ use crate::catalog::Sql;
 
 /// Released on drop.
 pub struct Locks {
-    _held: Box<dyn Send + Sync>,
+    holder: Box<dyn Holder>,
+}
+
+trait Holder: Send + Sync {
+    fn is_holding(&self) -> bool;
+}
+
+impl Locks {
+    /// Those on a shared catalog end with their connection. No commit relies on a lock, but work outside one may.
+    pub fn is_held(&self) -> bool {
+        self.holder.is_holding()
+    }
 }
 
 pub(crate) trait Registry: Send + Sync {

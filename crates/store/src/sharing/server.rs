@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Entry, Locks, Machine, Registry};
+use super::{Entry, Holder, Locks, Machine, Registry};
 use crate::Result;
 use crate::catalog::{Postgres, Session, Sql};
 
@@ -43,7 +43,7 @@ impl Registry for Server {
             }
         }
         let held = Held { postgres: self.postgres.clone(), session: Some(session).into(), _on_this_machine: local };
-        Ok(has_all.then(|| Locks { _held: Box::new(held) }))
+        Ok(has_all.then(|| Locks { holder: Box::new(held) }))
     }
 
     fn enter(&self, lease: &str) -> Result<Box<dyn Entry>> {
@@ -80,6 +80,12 @@ impl Registry for Server {
             None => session.query("DELETE FROM statuses WHERE name = ?1", &[&name]),
         });
         written.map(drop)
+    }
+}
+
+impl Holder for Held {
+    fn is_holding(&self) -> bool {
+        self.session.lock().as_ref().is_some_and(|session| !session.is_closed())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use evenkeel_io::files::read_range;
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::slim::Slim;
 use super::sort_frame;
-use crate::store::{Context, Reservation, get_or_try_init};
+use crate::store::{Context, get_or_try_init};
 use crate::{ColumnId, Error, Frame, Result};
 
 /// A spilled block is read whole, so this bounds what is read in vain at each end of a key range.
@@ -108,4 +109,29 @@ fn append(file: &Mutex<File>, bytes: &[u8]) -> Result<Range<u64>> {
 
 fn failed(action: &str, cause: std::io::Error) -> Error {
     Error::Io(format!("cannot {action} a temporary file in the database's folder: {cause}"))
+}
+
+/// A share of the memory for sorted runs, given back on drop.
+struct Reservation {
+    context: Arc<Context>,
+    bytes: usize,
+}
+
+impl Reservation {
+    fn new(context: &Arc<Context>) -> Self {
+        Self { context: context.clone(), bytes: 0 }
+    }
+
+    fn try_grow(&mut self, bytes: usize) -> bool {
+        let grow = |used: usize| Some(used + bytes).filter(|&used| used <= self.context.config.memory_limit / 4);
+        let grown = self.context.sort_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok();
+        self.bytes += if grown { bytes } else { 0 };
+        grown
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.context.sort_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
 }

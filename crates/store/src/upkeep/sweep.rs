@@ -85,6 +85,9 @@ impl Store {
 
     /// Files that the catalog does not know, whose writer is dead.
     fn orphans(&self) -> Result<Vec<String>> {
+        if self.storage() != self.path() {
+            crate::site::check_owner(&self.context.folder, &self.context.catalog.identity()?)?;
+        }
         // In this order, so that a file is never taken for an orphan while it passes from its writer to the catalog.
         let mut files = self.context.folder.data_files()?;
         let leases = self.context.lease.live()?;

@@ -65,7 +65,7 @@ impl Planner<'_> {
 
     pub(super) fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
         let expr = Binder::new(*self, &Mentions::default()).expression(expr.clone(), &DFSchema::empty())?;
-        if expr.exists(|part| Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_))))? {
+        if has_subquery(&expr) {
             return Err(Error::invalid("a constant is needed here, not a subquery"));
         }
         let expr = match simplify(self.finish_constant(expr)?, self.state)? {
@@ -111,12 +111,15 @@ impl Planner<'_> {
     }
 }
 
-pub(super) fn simplifier(state: &SessionState) -> ExprSimplifier {
-    let start = state.execution_props().query_execution_start_time.unwrap_or_else(chrono::Utc::now);
-    let context = SimplifyContext::builder().with_config_options(state.config_options().clone());
-    ExprSimplifier::new(context.with_query_execution_start_time(Some(start)).build())
+pub(in crate::sql) fn has_subquery(expr: &Expr) -> bool {
+    let is_one = |part: &Expr| {
+        matches!(part, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_))
+    };
+    expr.exists(|part| Ok(is_one(part))).unwrap_or(true)
 }
 
 pub(super) fn simplify(expr: Expr, state: &SessionState) -> datafusion::common::Result<Expr> {
-    simplifier(state).simplify(expr)
+    let start = state.execution_props().query_execution_start_time.unwrap_or_else(chrono::Utc::now);
+    let context = SimplifyContext::builder().with_config_options(state.config_options().clone());
+    ExprSimplifier::new(context.with_query_execution_start_time(Some(start)).build()).simplify(expr)
 }

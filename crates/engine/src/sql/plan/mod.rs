@@ -22,6 +22,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 pub(super) use bind::Binder;
+pub(super) use constants::has_subquery;
 pub(super) use names::{NamedCasts, allow_duplicates};
 pub use probe::Probe;
 pub(super) use probe::placeholder;

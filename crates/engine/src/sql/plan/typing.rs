@@ -69,6 +69,34 @@ fn settle_expr(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
     Ok(settled.data)
 }
 
+fn keep_hours(date: &mut Expr, step: &Expr, schema: &DFSchema) -> Result<()> {
+    if date.get_type(schema)? == DataType::Date32
+        && matches!(step.get_type(schema)?, DataType::Interval(_))
+        && !is_whole_days(step, schema)
+    {
+        cast_in_place(date, timestamp(None));
+    }
+    Ok(())
+}
+
+/// Whether it is known to have no hours, whatever the row. A factor must be an integer.
+fn is_whole_days(step: &Expr, schema: &DFSchema) -> bool {
+    let is_whole = |value: &ScalarValue| matches!(value, ScalarValue::IntervalMonthDayNano(it) if it.is_none_or(|it| it.nanoseconds == 0));
+    match (step, step.get_type(schema)) {
+        (_, Ok(factor)) if factor.is_integer() => true,
+        (Expr::Literal(value, _), _) => is_whole(value),
+        (Expr::Cast(cast), Ok(to)) => match &*cast.expr {
+            Expr::Literal(text, _) => text.cast_to(&to).is_ok_and(|value| is_whole(&value)),
+            inner => is_whole_days(inner, schema),
+        },
+        (Expr::Negative(inner), _) => is_whole_days(inner, schema),
+        (Expr::BinaryExpr(it), _) => {
+            it.op != Operator::Divide && is_whole_days(&it.left, schema) && is_whole_days(&it.right, schema)
+        }
+        _ => false,
+    }
+}
+
 /// Casts the operands of one expression before DataFusion chooses casts of its own.
 fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
     match expr {
@@ -76,11 +104,9 @@ fn align(expr: &mut Expr, schema: &DFSchema, zone: &str) -> Result<()> {
             if *op != Operator::StringConcat && !op.is_logic_operator() =>
         {
             unify(vec![left, right], schema)?;
-            if matches!(**right, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(step)), _)
-                if step.nanoseconds != 0)
-                && left.get_type(schema)? == DataType::Date32
-            {
-                cast_in_place(left, timestamp(None));
+            if matches!(op, Operator::Plus | Operator::Minus) {
+                keep_hours(left, right, schema)?;
+                keep_hours(right, left, schema)?;
             }
             if *op == Operator::Divide {
                 widen_dividend(left, right, schema)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::{DFSchema, tree_node::TreeNode};
+use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Union, Values, ident, lit};
 use datafusion::sql::sqlparser::ast;
 
@@ -106,9 +106,7 @@ impl Writer<'_> {
             let cells = row.iter().zip(&destinations).map(|(value, position)| self.value(value, *position, &empty));
             planned.push(cells.collect::<Result<Vec<_>>>()?);
         }
-        let is_subquery =
-            |part: &Expr| Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_)));
-        if planned.iter().flatten().any(|cell| cell.exists(is_subquery).unwrap_or(true)) {
+        if planned.iter().flatten().any(crate::sql::plan::has_subquery) {
             self.union_of_rows(planned, &destinations)
         } else {
             self.constant_rows(planned, &destinations)

@@ -104,7 +104,8 @@ pub(super) fn shape_output(work: &mut Work, id: ObjectId, into: ObjectId, compil
     let (plan, table) = (compiled.pipeline_plan()?, work.txn.read(into)?.clone());
     let (columns, timed) = (&table.table()?.columns, plan.watermarks().output.iter().filter(|_| plan.appends()));
     let given_watermarks = timed.map(|(at, _)| columns[*at].id).collect();
-    Details::Table(TableDetails { written_by: Some(id), given_watermarks, ..TableDetails::default() })
+    let publish = crate::delta::is_published(&table);
+    Details::Table(TableDetails { written_by: Some(id), given_watermarks, publish, ..TableDetails::default() })
         .save(&mut work.txn, into)
 }
 

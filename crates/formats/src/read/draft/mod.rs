@@ -182,7 +182,7 @@ impl<'a> Draft<'a> {
             _ => {
                 let parts: Vec<_> = table.iter().filter(|part| !part.word().is_empty()).map(Cell::text).collect();
                 let name = parts.join(".");
-                let wanted = words[2].is_empty() || super::survey::is_chosen(&name, &self.job.options.source_tables);
+                let wanted = words[2].is_empty() || super::tables::is_chosen(&name, &self.job.options.source_tables);
                 self.tables.extend((wanted && !words[2].is_empty()).then_some(name));
                 self.last_table = Some((words, wanted));
                 wanted

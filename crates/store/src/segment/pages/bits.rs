@@ -9,21 +9,7 @@ const GROUP: usize = 32;
 /// An unpacker loads whole words, and so reads this far past its group.
 const SLACK: usize = 16;
 
-pub(super) fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u64::from(byte & 0x7F) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
-}
-
-pub(super) fn signed_varint(bytes: &mut &[u8]) -> Option<i64> {
-    varint(bytes).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
-}
+pub(super) use crate::varint::{signed_varint, varint};
 
 /// With the width a constant, every shift is one too.
 fn unpack_at<const WIDTH: usize>(bytes: &[u8], out: &mut [u64; GROUP]) {

@@ -1,5 +1,9 @@
 //! DataFusion's physical optimiser rules, and a few of our own around them.
 
+mod distinct_memory;
+mod few_groups;
+mod forget;
+
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -10,7 +14,8 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::constants::{forget_constants, forget_equalities};
+pub(crate) use self::forget::{ForgetExec, knows_equalities};
+use self::forget::{forget_constants, forget_equalities};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -32,8 +37,8 @@ pub(crate) fn rules(is_for_cluster: bool) -> Vec<Arc<dyn PhysicalOptimizerRule +
     rules.insert(rules.len() - 1, own("RestoreSorts", restore_sorts));
     rules.insert(rules.len() - 1, own("YieldAfterJoins", yield_after_joins));
     if !is_for_cluster {
-        rules.push(own("ReleaseDistinctSets", super::distinct_memory::release));
-        rules.push(own("GroupFewValues", super::few_groups::group_few_values));
+        rules.push(own("ReleaseDistinctSets", distinct_memory::release));
+        rules.push(own("GroupFewValues", few_groups::group_few_values));
     }
     rules
 }
