@@ -88,7 +88,10 @@ impl Sqlite {
                 if !self.exists() {
                     self.create(start)?;
                 }
-                writer.insert(self.connect()?)
+                let connection = self.connect()?;
+                // SQLite syncs the name of a new log too, but ignores a failure.
+                sync_if_possible(self.folder.root())?;
+                writer.insert(connection)
             }
         };
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
