@@ -79,6 +79,7 @@ def test_transactions(server, db):
             other.execute("SELECT version()")
         other.rollback()
         other.read_only, other.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
+        assert [one(it, "SHOW transaction_read_only") for it in (other, db)] == ["on", "off"]
         with pytest.raises(errors.ReadOnlySqlTransaction):
             other.execute("DELETE FROM t")
     assert db.execute("FROM t").fetchall() == [(1, 10)]
@@ -143,6 +144,15 @@ def test_cancellation_and_time_limits(db):
         with pytest.raises(errors.QueryCanceled, match="statement_timeout"):
             db.execute(slow)
     assert db.execute("SHOW TABLES").fetchall() == [("t", "table")]
+
+
+def test_the_time_limit_covers_the_refresh_at_a_commit(db):
+    db.execute("CREATE TABLE t (n BIGINT); CREATE MATERIALIZED VIEW v AS SELECT sum(a.n * b.n % c.n) FROM t a, t b, t c WHERE a.n + b.n < c.n / 9000")
+    db.execute("BEGIN; INSERT INTO t SELECT value FROM generate_series(1, 20000); SET statement_timeout = 500")
+    with pytest.raises(errors.QueryCanceled, match="statement_timeout"):
+        db.execute("COMMIT")
+    db.execute("SET statement_timeout = 0")
+    assert one(db, "SELECT count(*) FROM t") == 0
 
 
 def test_subscribe_follows_and_resumes(server, db):

@@ -18,9 +18,10 @@ def test_no_seed_breaks_a_promise():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_seed_replays_exactly():
-    first = simulate(3).stdout
-    assert "fault: " in first and "trace " in first and simulate(3).stdout == first
+@pytest.mark.parametrize("seed", [3, 4])
+def test_a_seed_replays_exactly(seed):
+    first = simulate(seed).stdout
+    assert "fault: " in first and "trace " in first and simulate(seed).stdout == first
 
 
 @pytest.mark.parametrize(("files", "finding"), [("data", "is damaged"), ("catalog", "is wrong")])

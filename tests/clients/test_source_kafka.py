@@ -71,6 +71,11 @@ def test_a_poison_message_stops_the_source_or_is_quarantined(stopped, kafka):
     assert stopped.rows("SELECT file, line FROM system.quarantine ORDER BY line") == ["in[0],1", "in[0],2"]
 
 
+def test_tabs_are_never_taken_for_commas(stopped):
+    create = "CREATE SOURCE s INTO t WITH (connector = 'kafka', brokers = '127.0.0.1:1', topic = 'in', format = 'tsv')"
+    assert "needs the option delimiter" in stopped.fails("sql", "-c", create)
+
+
 def test_an_expired_offset_is_an_error(stopped, kafka):
     source(stopped, kafka)
     kafka.send("in", '{"id": 0}')

@@ -9,6 +9,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use evenkeel_store::Store;
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 
 use crate::cluster::Cluster;
 use crate::deploy::{self, Choices, Deployment, Plan, Project};
@@ -22,6 +23,7 @@ const STACK_BYTES: usize = 64 << 20;
 pub struct Config {
     store: evenkeel_store::Config,
     max_cell_rows: i64,
+    is_serial: bool,
     connectors: Option<Arc<dyn Connectors>>,
     cluster: Option<Arc<dyn Cluster>>,
 }
@@ -33,6 +35,7 @@ impl Default for Config {
         Self {
             store,
             max_cell_rows: evenkeel_incremental::Options::default().max_cell_rows,
+            is_serial: false,
             connectors: None,
             cluster: None,
         }
@@ -56,6 +59,12 @@ impl Config {
     pub fn miniature(mut self) -> Self {
         (self.store.chunk_rows, self.store.page_rows, self.store.inline_bytes, self.max_cell_rows) = (64, 1, 512, 3);
         self
+    }
+
+    /// Runs DataFusion's tasks on the caller's thread, so that a simulation's reads always come in one order.
+    #[doc(hidden)]
+    pub fn serial(self) -> Self {
+        Self { is_serial: true, ..self }
     }
 
     #[doc(hidden)]
@@ -137,8 +146,8 @@ pub(crate) struct Shared {
     pub publisher: crate::delta::Publisher,
     pub upkeep: upkeep::Pace,
     pub groups: crate::connection::Groups,
-    pub handle: tokio::runtime::Handle,
-    runtime: Option<tokio::runtime::Runtime>,
+    pub handle: Handle,
+    runtime: Option<Runtime>,
     environment: Arc<RuntimeEnv>,
     sessions: Mutex<HashMap<String, Arc<SessionState>>>,
 }
@@ -162,10 +171,10 @@ impl Database {
         config: Config,
         open: impl FnOnce(evenkeel_store::Config) -> evenkeel_store::Result<Store>,
     ) -> Result<Self> {
-        let Config { store, max_cell_rows, connectors, cluster } = config;
+        let Config { store, max_cell_rows, is_serial, connectors, cluster } = config;
         let (memory_limit, page_rows) = (store.memory_limit, store.page_rows);
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_time().build()?;
+        let mut runtime = if is_serial { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        let runtime = runtime.thread_stack_size(STACK_BYTES).enable_time().build()?;
         // The other half is for the store's sorts and for batches in flight.
         let pool = Arc::new(FairSpillPool::new(memory_limit / 2));
         let shared = Shared {
@@ -243,6 +252,14 @@ impl Database {
 }
 
 impl Shared {
+    /// The caller may itself be asynchronous, so tokio is asked only if it has no threads of its own.
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        match &self.runtime {
+            Some(runtime) if self.handle.runtime_flavor() == RuntimeFlavor::CurrentThread => runtime.block_on(future),
+            _ => futures::executor::block_on(future),
+        }
+    }
+
     /// DataFusion's state for a time zone. Its clock stands still: a caller that needs `now()` starts a copy.
     pub fn session(&self, zone: &str) -> Result<Arc<SessionState>> {
         let mut sessions = self.sessions.lock();

@@ -39,6 +39,9 @@ impl From<parquet::errors::ParquetError> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
+        if error.sqlite_error().is_some_and(|it| it.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA) {
+            return Self::Corrupt("a page of catalog.sqlite does not match its checksum".into());
+        }
         match error.sqlite_error_code() {
             Some(rusqlite::ErrorCode::DatabaseCorrupt | rusqlite::ErrorCode::NotADatabase) => {
                 Self::Corrupt(format!("catalog.sqlite: {error}"))

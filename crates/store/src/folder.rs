@@ -14,6 +14,9 @@ use crate::segment::FileRef;
 use crate::store::get_or_try_init;
 use crate::{Error, Result};
 
+/// The subfolder in which a backup's catalog waits until its files are there.
+pub(crate) const INCOMING: &str = "incoming";
+
 #[derive(Debug)]
 pub(crate) struct Folder {
     root: PathBuf,

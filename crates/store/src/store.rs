@@ -10,8 +10,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use parking_lot::Mutex;
 
 use crate::catalog::Catalog;
-use crate::folder::Folder;
-use crate::sharing::{Lease, Machine, Pin, Registry, Server};
+use crate::folder::{Folder, INCOMING};
+use crate::sharing::{Lease, Machine, Pin, Registry, Server, writer_of};
 use crate::{
     Column, Error, Hold, Locks, LogEntry, Object, ObjectId, Result, Site, Snapshot, Sorter, Transaction, Version,
 };
@@ -112,7 +112,25 @@ impl Store {
     /// Nothing is created until the first write.
     pub fn open(path: &Path, config: Config) -> Result<Self> {
         let root = root_at(path)?;
-        Self::at(&root, &Site::read(&root)?, config)
+        let store = Self::at(&root, &Site::read(&root)?, config)?;
+        let is_ours = |name: &String| writer_of(name).is_some();
+        // Asked twice, since a first writer may come in between.
+        if !store.exists() && store.context.folder.data_files()?.iter().any(is_ours) && !store.exists() {
+            let advice = match root.join(INCOMING).exists() {
+                true => "a backup into this folder was cut off: run it again",
+                false => "there are data files: put it back, or use a backup",
+            };
+            return Err(Error::Corrupt(format!(
+                "{} is missing, and {advice}",
+                store.context.folder.catalog().display()
+            )));
+        }
+        Ok(store)
+    }
+
+    /// The database in a folder that a backup may have begun to fill.
+    pub(crate) fn destination(path: &Path, config: Config) -> Result<Self> {
+        Self::at(&root_at(path)?, &Site::default(), config)
     }
 
     /// A store with no tables of its own, which works on the parcels of others and keeps its cache in `folder`.

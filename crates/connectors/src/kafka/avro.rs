@@ -64,20 +64,12 @@ impl Registry {
         if answer["schemaType"].as_str().is_some_and(|kind| kind != "AVRO") || answer["references"].get(0).is_some() {
             return stuck(format!("schema {id} is not Avro, or refers to other schemas, and cannot be read"));
         }
-        let json: Json = serde_json::from_str(answer["schema"].as_str().unwrap_or_default())?;
-        let parsed = Schema::parse(json.clone())
-            .map_err(|cause| Fault::Stuck(format!("schema {id} cannot be read: {cause}")))?;
-        let has = |name: &str| {
-            json["fields"].as_array().is_some_and(|fields| fields.iter().any(|field| field["name"] == name))
-        };
-        let (is_envelope, mut named) = (has("op") && has("source") || has("__op") || has("__deleted"), HashMap::new());
-        collect_names(&json, &mut named);
-        Ok(Some(Known { parsed, json, named, is_envelope }))
+        Known::new(id, answer["schema"].as_str().unwrap_or_default()).map(Some)
     }
 
     /// The inner error says why the message is bad.
     pub fn decode(&mut self, message: &[u8]) -> Result<Result<Vec<u8>, String>> {
-        let Some((&[0, a, b, c, d], mut datum)) = message.split_first_chunk() else {
+        let Some((&[0, a, b, c, d], datum)) = message.split_first_chunk() else {
             return Ok(Err("the message does not start with the id of an Avro schema".into()));
         };
         let id = u32::from_be_bytes([a, b, c, d]);
@@ -87,15 +79,7 @@ impl Registry {
         let Some(Some(known)) = self.schemas.get(&id) else {
             return Ok(Err(format!("the registry has no schema {id}")));
         };
-        let (value, mut json) = (
-            GenericDatumReader::builder(&known.parsed).build().and_then(|it| it.read_value(&mut datum)),
-            String::new(),
-        );
-        Ok(match value.map(|value| known.write(&value, &known.json, &mut json)) {
-            Ok(Some(())) if datum.is_empty() => Ok(json.into_bytes()),
-            Ok(_) => Err(format!("the message does not fit schema {id}")),
-            Err(cause) => Err(format!("the message does not fit schema {id}: {cause}")),
-        })
+        Ok(known.read(datum).map_err(|cause| format!("the message does not fit schema {id}: {cause}")))
     }
 }
 
@@ -128,6 +112,28 @@ fn decimal(bytes: &[u8], scale: i64) -> Option<String> {
 }
 
 impl Known {
+    fn new(id: u32, schema: &str) -> Result<Self> {
+        let json: Json = serde_json::from_str(schema)?;
+        let parsed = Schema::parse(json.clone())
+            .map_err(|cause| Fault::Stuck(format!("schema {id} cannot be read: {cause}")))?;
+        let has = |name: &str| {
+            json["fields"].as_array().is_some_and(|fields| fields.iter().any(|field| field["name"] == name))
+        };
+        let (is_envelope, mut named) = (has("op") && has("source") || has("__op") || has("__deleted"), HashMap::new());
+        collect_names(&json, &mut named);
+        Ok(Self { parsed, json, named, is_envelope })
+    }
+
+    fn read(&self, mut datum: &[u8]) -> Result<Vec<u8>, String> {
+        let value = GenericDatumReader::builder(&self.parsed).build().and_then(|it| it.read_value(&mut datum));
+        let (value, mut json) = (value.map_err(|cause| cause.to_string())?, String::new());
+        match self.write(&value, &self.json, &mut json) {
+            Some(()) if datum.is_empty() => Ok(json.into_bytes()),
+            Some(()) => Err("it is too long".into()),
+            None => Err("a value is out of range".into()),
+        }
+    }
+
     fn write(&self, value: &Value, schema: &Json, out: &mut String) -> Option<()> {
         const DATE: &str = "%F";
         const TIME: &str = "%T%.f";
@@ -226,5 +232,54 @@ impl Known {
             self.write(value, schema, out)?;
         }
         out.write_str(&brackets[1..]).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TYPES: [&str; 14] = [
+        r#"["null", "r"]"#,
+        r#"{"type": "array", "items": "float"}"#,
+        r#"{"type": "map", "values": ["null", "string", "double"]}"#,
+        r#"{"type": "enum", "name": "e", "symbols": ["a", "b"]}"#,
+        r#"{"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 4}"#,
+        r#"{"type": "fixed", "name": "f", "size": 12, "logicalType": "duration"}"#,
+        r#"{"type": "int", "logicalType": "date"}"#,
+        r#"{"type": "int", "logicalType": "time-millis"}"#,
+        r#"{"type": "long", "logicalType": "time-micros"}"#,
+        r#"{"type": "long", "logicalType": "timestamp-millis"}"#,
+        r#"{"type": "long", "connect.name": "io.debezium.time.NanoTimestamp"}"#,
+        r#"{"type": "string", "logicalType": "uuid"}"#,
+        r#"{"type": "bytes", "logicalType": "big-decimal"}"#,
+        r#"{"type": "record", "name": "d", "connect.name": "io.debezium.data.VariableScaleDecimal",
+            "fields": [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]}"#,
+    ];
+
+    fn record_of(field: &str) -> Known {
+        let schema = format!(r#"{{"type": "record", "name": "r", "fields": [{{"name": "v", "type": {field}}}]}}"#);
+        Known::new(1, &schema).ok().unwrap()
+    }
+
+    #[test]
+    fn random_bytes_are_refused_or_give_a_short_record() {
+        let (schemas, mut rng, mut read) = (TYPES.map(record_of), fastrand::Rng::with_seed(1), 0);
+        for _ in 0..30_000 {
+            let bytes: Vec<u8> =
+                (0..rng.usize(..14)).map(|_| [0, 255, rng.u8(..) & 14, rng.u8(..)][rng.usize(..4)]).collect();
+            if let Ok(json) = rng.choice(&schemas).unwrap().read(&bytes) {
+                assert!(json.starts_with(b"{\"v\":") && json.len() < 1000, "{bytes:?}");
+                read += 1;
+            }
+        }
+        assert!(read > 500, "{read}");
+    }
+
+    #[test]
+    fn a_record_that_holds_itself_has_a_bounded_depth() {
+        let list = record_of(TYPES[0]);
+        assert_eq!(list.read(&[2, 0]).unwrap(), br#"{"v":{"v":null}}"#);
+        assert!(list.read(&[2; 1 << 20]).unwrap_err().contains("recursion"));
     }
 }

@@ -41,7 +41,7 @@ pub fn seed(seed: u64) -> Result<()> {
     rayon::ThreadPoolBuilder::new().num_threads(1).build_global()?;
     let time = Arc::new(AtomicI64::new(1_800_000_000_000_000));
     let clock = time.clone();
-    let config = Config::default().miniature().with_clock(move || clock.load(Ordering::Relaxed));
+    let config = Config::default().miniature().serial().with_clock(move || clock.load(Ordering::Relaxed));
     let (handles, model, doubtful) = Default::default();
     let mut run =
         Run { rng: Rng::with_seed(seed), config, root, project, handles, model, doubtful, backups: vec![None] };
@@ -164,7 +164,10 @@ impl Run {
     fn recover(&mut self, wreck: disk::Wreck) -> Result<()> {
         self.handles = Default::default();
         disk::with(|disk| disk.recover(wreck)).ok_or("the disk is gone")??;
-        let found = contents(&Database::open(self.root.join("backup"), self.config.clone())?)?;
+        let found = match Database::open(self.root.join("backup"), self.config.clone()) {
+            Err(error) if error.message().contains("a backup into this folder was cut off") => None,
+            backup => contents(&backup?)?,
+        };
         if !self.backups.contains(&found) {
             return Err(format!("the backup is wrong: {}", difference(&self.backups[0], &found)).into());
         }

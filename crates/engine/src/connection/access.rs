@@ -85,6 +85,10 @@ impl Connection {
         self.open.as_ref().is_some_and(|open| open.failed)
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.is_read_only)
+    }
+
     pub fn time_zone(&self) -> &str {
         &self.zone
     }
@@ -109,7 +113,7 @@ impl Connection {
                 format!("user {user} is a {role}, and it takes the role {needed} to {what}"),
             ));
         }
-        match self.open.as_ref().is_some_and(|open| open.is_read_only && need.writes) {
+        match self.is_read_only() && need.writes {
             true => Err(Error::invalid("the transaction is READ ONLY")),
             false => Ok(()),
         }

@@ -15,9 +15,12 @@ pub(crate) fn run(work: &mut Work, id: ObjectId, change: &Alteration) -> Result<
     let object = work.txn.read(id)?.clone();
     match (Details::of(&object)?, change) {
         (Details::Source(_) | Details::Sink(_), _) => super::link::alter(work, &object, change),
-        (_, Alteration::Rename(to)) => {
+        (details, Alteration::Rename(to)) => {
             let name = Name::new(to.schema.as_ref().unwrap_or(&object.name().schema), &to.name);
             catalog::claim_schema(&mut work.txn, &name)?;
+            if matches!(details, Details::Pipeline(_)) {
+                views::relabel_late_rows(work, &object, &name)?;
+            }
             Ok(work.txn.define(id, |definition| definition.name = name)?)
         }
         (Details::Table(mut details), _) => {

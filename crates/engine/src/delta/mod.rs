@@ -15,8 +15,8 @@ use evenkeel_io::files;
 use evenkeel_store::{Object, ObjectId, Store};
 use parking_lot::Mutex;
 
-use crate::Result;
 use crate::sql::Options;
+use crate::{Error, Result};
 
 /// One process publishes a table at most this often, unless it is asked to.
 const PERIOD_MICROS: i64 = 5_000_000;
@@ -73,7 +73,7 @@ impl Publisher {
 }
 
 fn publish(store: &Store, id: ObjectId) -> Result<()> {
-    let (_alone, txn) = (store.lock_named("delta")?, store.begin()?);
+    let (alone, txn) = (store.lock_named("delta")?, store.begin()?);
     let Some(object) = txn.base().get(id).filter(|object| is_published(object)) else { return Ok(()) };
     let (table, folder) = (txn.table_of(object)?, folder(store, object));
     files::create_folder(&folder.join(log::FOLDER))?;
@@ -84,6 +84,10 @@ fn publish(store: &Store, id: ObjectId) -> Result<()> {
         .iter()
         .map(|stored| data::add(&table, stored, &schema, &folder, &present))
         .collect::<Result<_>>()?;
+    // Whoever took the lock may have published a later version.
+    if !alone.is_held() {
+        return Err(Error::storage("the connection to the catalog was lost while a table was published"));
+    }
     log::commit(&folder, &schema, files, txn.base().version, store.now() / 1000)
 }
 

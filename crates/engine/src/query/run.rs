@@ -11,7 +11,6 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::{displayable, execute_stream};
 use futures::FutureExt;
 use futures::StreamExt;
-use futures::executor::block_on;
 
 use super::Resolver;
 use crate::database::Shared;
@@ -105,7 +104,7 @@ fn start(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPlan) -> Result
         return Ok(job.rows());
     }
     let _entered = db.handle.enter();
-    let physical = block_on(session.create_physical_plan(plan))?;
+    let physical = db.block_on(session.create_physical_plan(plan))?;
     Ok(Rows::new(physical.schema(), batches(db, execute_stream(physical, session.task_ctx())?, Error::from)))
 }
 
@@ -120,7 +119,7 @@ pub(crate) fn batches(
         let batch = stream.as_mut()?.next().map(|batch| batch.map(|batch| batch.map_err(explain)));
         let next = match &interrupt {
             Some(interrupt) => interrupt.wait_for(&db.handle, batch).unwrap_or_else(|error| Some(Err(error))),
-            None => block_on(batch),
+            None => db.block_on(batch),
         };
         stream.take_if(|_| !matches!(next, Some(Ok(_))));
         next

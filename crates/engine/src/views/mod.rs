@@ -22,7 +22,9 @@ pub(crate) use self::compile::PlanCache;
 pub(crate) use self::define::{check_dependents, create, rebuild, set_options};
 pub(crate) use self::explain::{dry_run, explain};
 pub(crate) use self::narrow::release_narrow_tables;
-pub(crate) use self::pipeline::{Outlook, check_replay, create_pipeline, outlook, record_failure, release_output};
+pub(crate) use self::pipeline::{
+    Outlook, check_replay, create_pipeline, outlook, record_failure, relabel_late_rows, release_output,
+};
 pub(crate) use self::schedule::{affected, is_outdated, refresh_scheduled, request_refresh, settle};
 pub(crate) use self::status::{Refreshed, Status, check_readable, check_readable_at};
 pub(crate) use self::tables::{addresses_below, to_frame};

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
 use evenkeel_incremental::WatermarkId;
 use evenkeel_incremental::{Plan, Source};
@@ -36,7 +35,7 @@ pub(super) struct Refresher<'w> {
 
 /// Refreshes a view. If its query fails, a refresh that was asked for is an error; any other leaves the view behind.
 pub(super) fn refresh(work: &mut Work, id: ObjectId, due: Option<Due>) -> Result<Refreshed> {
-    let (started, meter) = (Instant::now(), Arc::new(AtomicU64::new(0)));
+    let (started, meter) = (work.db.store.now(), Arc::new(AtomicU64::new(0)));
     let mut attempt = work.clone();
     let output = catalog::output(work.txn.read(id)?);
     let outcome = Refresher::new(&mut attempt, id, &meter).and_then(|mut refresher| match output {
@@ -59,7 +58,7 @@ pub(super) fn refresh(work: &mut Work, id: ObjectId, due: Option<Due>) -> Result
         Err(error) => leave_behind(work, id, &error)?,
     };
     (record.rows_read, record.millis) =
-        (meter.load(Ordering::Relaxed), (started.elapsed().as_micros() as f64) / 1000.0);
+        (meter.load(Ordering::Relaxed), (work.db.store.now() - started).max(0) as f64 / 1000.0);
     work.txn.note(id, serde_json::to_string(&record)?)?;
     Ok(record)
 }

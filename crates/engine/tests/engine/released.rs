@@ -1,6 +1,6 @@
-//! Opens a database that format version 1 wrote, with every kind of object, and carries on with it.
+//! Opens a database of each format version, with every kind of object, and carries on with it.
 //!
-//! `released/build.sh` made it. It is never made again: a new format gets a folder of its own.
+//! `released/build.sh` made them. None is ever made again: a new format gets a folder of its own.
 
 use std::path::Path;
 
@@ -28,8 +28,17 @@ fn expect(client: &mut Client, answers: &[(&str, &str)]) {
 
 #[test]
 fn a_database_of_format_1_opens_whole() {
+    opens_whole("format-1");
+}
+
+#[test]
+fn a_database_of_format_2_opens_whole() {
+    opens_whole("format-2");
+}
+
+fn opens_whole(folder: &str) {
     let sandbox = Sandbox::new(Config::default());
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/engine/released/format-1"), &sandbox.path("db"));
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/engine/released").join(folder), &sandbox.path("db"));
     sandbox.verify();
     let (database, mut client) = (sandbox.open(), sandbox.client());
     expect(

@@ -203,7 +203,7 @@ impl Session {
                 self.settings.timeout.map_or("0".into(), |timeout| format!("{}ms", timeout.as_millis())),
             ),
             ("timezone", self.connection.time_zone().replace("+00:00", "UTC")),
-            ("transaction_read_only", "off".into()),
+            ("transaction_read_only", if self.connection.is_read_only() { "on" } else { "off" }.into()),
         ];
         fixed.chain(labels).chain(others.map(|(name, value)| (name.into(), value))).collect()
     }

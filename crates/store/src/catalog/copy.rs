@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use rusqlite::Connection;
 use rusqlite::types::Value;
 
 use super::sql::Bind;
@@ -26,7 +25,7 @@ impl Catalog {
             Home::Folder(sqlite) => sqlite.copy_to(path)?,
             _ => sqlite::draft(path, |copy| self.copy_into(copy))?,
         }
-        Connection::open(path)?.run("UPDATE head SET backed_up_at = version", &[])
+        sqlite::open_draft(path)?.run("UPDATE head SET backed_up_at = version", &[])
     }
 
     /// Fills empty tables.

@@ -1,5 +1,6 @@
 //! The catalog: a SQL database that says which segments and masks make up each table.
 
+mod checksums;
 mod copy;
 mod load;
 mod log;
@@ -23,8 +24,8 @@ use crate::folder::Folder;
 use crate::store::random;
 use crate::{Error, Result};
 
-/// The newest format that this build reads, and the one that it writes.
-pub const FORMAT_VERSION: i64 = 1;
+/// The newest format that this build reads, and the one that it gives a new catalog.
+pub const FORMAT_VERSION: i64 = 2;
 const SCHEMA: &str = include_str!("schema.sql");
 
 pub(crate) struct Catalog {
@@ -57,6 +58,11 @@ impl Catalog {
             Home::Folder(sqlite) => sqlite.exists(),
             _ => true,
         }
+    }
+
+    /// Comes before any data file is written, so that files without a catalog can only mean that it was lost.
+    pub fn ensure(&self) -> Result<()> {
+        if self.exists() { Ok(()) } else { self.write(|_| Ok(None::<()>)).map(drop) }
     }
 
     /// Runs `read` on one consistent state of the catalog. Until the first write there is none, and it is skipped.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
+use super::checksums::{self, PAGE_BYTES};
 use super::sql::{Sql, Values};
 use super::{FORMAT_VERSION, SCHEMA, check_format, start};
 use crate::folder::Folder;
@@ -112,7 +113,7 @@ impl Sqlite {
 
     fn connect(&self) -> Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        self.prepare(Connection::open_with_flags(self.folder.catalog(), flags)?)
+        self.prepare(checksums::open(self.folder.catalog(), flags)?)
     }
 
     /// In a read-only folder SQLite cannot make the files it coordinates through, but then nobody writes either.
@@ -123,14 +124,14 @@ impl Sqlite {
         }
         let path = self.folder.catalog().to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        self.prepare(Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?)
+        self.prepare(checksums::open(format!("file:{path}?immutable=1"), flags)?)
     }
 
     fn prepare(&self, connection: Connection) -> Result<Connection> {
         connection.busy_timeout(Duration::from_secs(600))?;
         connection.set_prepared_statement_cache_capacity(64);
         if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i64>(0))? != APPLICATION_ID {
-            return Err(Error::Invalid(format!("{} is not an evenkeel database", self.folder.root().display())));
+            return Err(Error::Invalid(format!("{} is not an evenkeel catalog", self.folder.catalog().display())));
         }
         check_format(&connection, &self.folder)?;
         // SQLite has just recovered any commit whose writer was killed before its sync. None may be shown and then lost.
@@ -149,17 +150,27 @@ impl Sqlite {
         self.read(|catalog| catalog.column(sql, &[]))
     }
 
+    /// The copy has the newest format.
     pub fn copy_to(&self, path: &Path) -> Result<()> {
-        self.connect()?.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
-        Ok(())
+        let connection = self.connect()?;
+        checksums::reserve_room(&connection)?;
+        connection.execute("VACUUM INTO ?", [path.to_string_lossy()])?;
+        Ok(open_draft(path)?.pragma_update(None, "user_version", FORMAT_VERSION)?)
     }
+}
+
+pub(super) fn open_draft(path: &Path) -> Result<Connection> {
+    let connection = checksums::open(path, OpenFlags::default())?;
+    connection.execute_batch("PRAGMA synchronous = OFF")?;
+    Ok(connection)
 }
 
 /// Writes a catalog that is not durable yet.
 pub(super) fn draft(path: &Path, fill: impl FnOnce(&dyn Sql) -> Result<()>) -> Result<()> {
-    let connection = Connection::open(path)?;
+    let connection = open_draft(path)?;
+    checksums::reserve_room(&connection)?;
     connection.execute_batch(&format!(
-        "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+        "PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF;
          PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {SCHEMA}"
     ))?;
     fill(&connection)?;
@@ -168,7 +179,7 @@ pub(super) fn draft(path: &Path, fill: impl FnOnce(&dyn Sql) -> Result<()>) -> R
 
 /// Makes the SQLite file `draft` the folder's catalog.
 pub(crate) fn install(folder: &Folder, draft: &Path) -> Result<()> {
-    Connection::open(draft)?.execute_batch("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL")?;
+    open_draft(draft)?.execute_batch("PRAGMA journal_mode = WAL")?;
     // A process may have been killed between making one of these folders and syncing its name.
     folder.root().ancestors().skip(1).try_for_each(sync_if_possible)?;
     std::fs::File::open(draft)

@@ -58,6 +58,7 @@ pub(super) fn write(
     }
     let bytes = bytes::Bytes::from(writer.into_inner()?);
 
+    context.catalog.ensure()?;
     let name = context.lease.new_file_name()?;
     context.folder.put(&name, bytes.clone())?;
     let checksum = format!("{:016x}", xxh3_64(&bytes[trailer..]));

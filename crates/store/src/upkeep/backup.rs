@@ -8,7 +8,7 @@ use evenkeel_io::files;
 
 use super::sweep::in_use;
 use crate::catalog::{Catalog, Sql};
-use crate::folder::Folder;
+use crate::folder::{Folder, INCOMING};
 use crate::sharing::FileLock;
 use crate::{Error, Result, Snapshot, Store, Version};
 
@@ -26,14 +26,14 @@ impl Store {
         if files::is_remote(destination) || destination.join(crate::site::FILE).exists() {
             return Err(Error::Invalid(format!("a backup is a plain folder, which {} is not", destination.display())));
         }
-        let target = Store::open(destination, self.context.config.clone())?;
+        let target = Store::destination(destination, self.context.config.clone())?;
         let folder = &target.context.folder;
         self.check_destination(&target, &source)?;
         let _alone = FileLock::exclusive(folder, "catalog")?;
 
-        let draft = Folder::new(folder.root().join("incoming"));
+        let draft = Folder::new(folder.root().join(INCOMING));
         let _ = fs::remove_dir_all(draft.root());
-        folder.subfolder("incoming")?;
+        folder.subfolder(INCOMING)?;
         self.context.catalog.back_up(&draft.catalog())?;
         let copied = Catalog::new(Folder::new(draft.root().to_owned()).into(), None).newer_than(&Snapshot::default())?;
         let copied = copied.unwrap_or_default();
@@ -93,9 +93,9 @@ impl Store {
             return refuse("is the database itself: back up to another folder");
         }
         if !target.exists() {
-            let is_resumed = target.path().join("incoming").exists();
+            let is_resumed = target.path().join(INCOMING).exists();
             let is_ours = |name: &String| {
-                name == "locks" || (is_resumed && ["data", "leases", "incoming"].contains(&name.as_str()))
+                name == "locks" || (is_resumed && ["data", "leases", INCOMING].contains(&name.as_str()))
             };
             return match target.context.folder.list("")?.iter().all(is_ours) {
                 true => Ok(()),

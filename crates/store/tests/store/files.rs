@@ -1,6 +1,7 @@
 //! The folder: what is kept, what is deleted, what is refused and what is copied.
 
 use std::fs;
+use std::path::Path;
 
 use evenkeel_store::*;
 
@@ -74,6 +75,84 @@ fn damage_is_an_error_that_names_the_file() {
     check();
     fs::remove_file(&file).unwrap();
     check();
+}
+
+/// A closed database whose rows, masks and summaries all depend on the catalog, and those rows.
+fn closed() -> (tempfile::TempDir, ObjectId, Vec<Row>) {
+    let (db, id) = filled();
+    db.write(id, frame(&rows(5..9, 1)));
+    let (rows, Db { scratch, .. }) = (db.rows(id), db);
+    (scratch, id, rows)
+}
+
+/// Flips bits all over the catalog. Each must be named, unless it is in a page that nothing uses.
+fn assert_catalog_is_checked(path: &Path, id: ObjectId, rows: &[Row]) {
+    let file = path.join("catalog.sqlite");
+    let good = fs::read(&file).unwrap();
+    // The format's own number aside, which is refused as a newer one.
+    for at in (0..60).chain(64..100).chain((100..good.len()).step_by(331)).chain([4095, good.len() - 1]) {
+        let mut bytes = good.clone();
+        bytes[at] ^= 1 << (at % 8);
+        fs::write(&file, bytes).unwrap();
+        let found = Store::open(path, tiny()).and_then(|store| {
+            match try_scan(&store, id) {
+                Ok(found) => assert_eq!(found, rows, "byte {at}"),
+                Err(error) => assert!(error.to_string().contains("catalog.sqlite"), "byte {at}: {error}"),
+            }
+            store.catalog_problems()
+        });
+        let found = found.map_or_else(|error| error.to_string(), |problems| problems.concat());
+        assert!(found.contains("catalog.sqlite"), "byte {at}: {found}");
+    }
+    for length in [0, 5000, good.len() - 1] {
+        fs::write(&file, &good[..length]).unwrap();
+        let found = Store::open(path, tiny()).and_then(|store| store.catalog_problems());
+        assert!(found.map_or_else(|error| error.to_string(), |it| it.concat()).contains("catalog.sqlite"), "{length}");
+    }
+}
+
+#[test]
+fn damage_to_the_catalog_is_an_error_that_names_it() {
+    let (scratch, id, rows) = closed();
+    assert_catalog_is_checked(&scratch.path().join("db"), id, &rows);
+}
+
+#[test]
+fn a_backup_of_format_1_has_checksums() {
+    let db = Db::new(tiny());
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), db.store.path());
+    db.store.backup(&db.scratch.path().join("backup")).unwrap();
+    assert_catalog_is_checked(&db.scratch.path().join("backup"), 1, &try_scan(&db.store, 1).unwrap());
+}
+
+#[test]
+fn another_program_may_empty_the_log_of_a_crash() {
+    let (db, id) = filled();
+    let crashed = db.scratch.path().join("crashed");
+    copy_folder(db.store.path(), &crashed);
+    let other = rusqlite::Connection::open(crashed.join("catalog.sqlite")).unwrap();
+    other.query_row("SELECT id FROM head", [], |_| Ok(())).unwrap();
+    drop(other);
+    assert!(!crashed.join("catalog.sqlite-wal").exists());
+    let store = Store::open(&crashed, tiny()).unwrap();
+    assert_eq!((try_scan(&store, id).unwrap(), store.catalog_problems().unwrap()), (rows(0..20, 0), Vec::new()));
+}
+
+#[test]
+fn a_lost_catalog_is_not_taken_for_an_empty_database() {
+    let (scratch, ..) = closed();
+    fs::remove_file(scratch.path().join("db/catalog.sqlite")).unwrap();
+    let refusal = Store::open(&scratch.path().join("db"), tiny()).err().unwrap();
+    assert!(matches!(refusal, Error::Corrupt(what) if what.contains("catalog.sqlite is missing")));
+}
+
+#[test]
+fn a_first_write_that_is_given_up_leaves_an_empty_database() {
+    let db = Db::new(tiny());
+    let mut transaction = db.store.begin().unwrap();
+    transaction.create(1, definition("t", Some(keyed(&[ID])))).unwrap();
+    apply(&mut transaction, 1, frame(&rows(0..20, 0))).unwrap();
+    assert_eq!((data_files(&db.store).len(), db.reopen().begin().unwrap().base().version), (1, 0));
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! `tests/format-1` is a database that format version 1 wrote. It never changes, and every later build must use it.
 
-use std::fs;
 use std::path::Path;
 
 use arrow::datatypes::DataType;
@@ -39,16 +38,6 @@ fn build() -> Db {
     db
 }
 
-fn copy(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        match entry.path().is_dir() {
-            true => copy(&entry.path(), &to.join(entry.file_name())),
-            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-        }
-    }
-}
-
 /// Writes to the table, compacts it, and describes all that can then be read.
 fn exercise(db: &Db, id: ObjectId) -> String {
     let late: Vec<Row> = (0..14).map(|id| Row { big: Some("late".into()), ..row(id, 3) }).collect();
@@ -65,7 +54,7 @@ fn exercise(db: &Db, id: ObjectId) -> String {
 #[test]
 fn a_database_of_format_1_behaves_like_a_new_one() {
     let (new, old) = (build(), Db::new(Config::default()));
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), old.store.path());
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), old.store.path());
     for id in [TABLE, CLONE] {
         assert_eq!(exercise(&old, id), exercise(&new, id));
     }

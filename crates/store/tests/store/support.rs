@@ -229,3 +229,13 @@ pub fn data_files(store: &Store) -> Vec<std::path::PathBuf> {
 pub fn alter(db: &Db, id: ObjectId, change: impl FnOnce(&mut TableDef)) {
     db.commit(|transaction| transaction.define(id, |definition| change(definition.table.as_mut().unwrap())));
 }
+
+pub fn copy_folder(from: &std::path::Path, to: &std::path::Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}

@@ -6,12 +6,14 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Decimal128Type;
 use evenkeel_formats::{Reject, json_rows};
 use evenkeel_incremental::{ARRIVAL, Late, Lateness};
-use evenkeel_store::{Frame, ObjectId, system};
+use evenkeel_store::{Frame, Name, Object, ObjectId, system};
 
 use crate::query::Follow;
 use crate::views::compile::Compiled;
 use crate::views::refresh::Refresher;
-use crate::{Error, Result, load};
+use crate::views::status::Status;
+use crate::work::Work;
+use crate::{Error, Result, catalog, load};
 
 /// Tell apart the copies that a union makes of one row.
 const COPY_BITS: i128 = 0xFFFF;
@@ -20,10 +22,24 @@ fn arrivals(values: &ArrayRef) -> impl Iterator<Item = i128> + '_ {
     values.as_primitive::<Decimal128Type>().values().iter().map(|arrival| arrival & !COPY_BITS)
 }
 
+/// Stands in the quarantine where the name of a file would.
+fn label(pipeline: &Name) -> String {
+    format!("pipeline {pipeline}")
+}
+
+/// A replay finds its own late rows by the pipeline's name, so they follow a change of it.
+pub(crate) fn relabel_late_rows(work: &mut Work, pipeline: &Object, name: &Name) -> Result<()> {
+    if catalog::progress::<Status>(pipeline)?.pipeline.is_none_or(|course| course.late_rows == 0) {
+        return Ok(());
+    }
+    let (old, new) = (label(pipeline.name()), label(name));
+    let relabel = |it: Reject| Some(if it.file == old { Reject { file: new.clone(), ..it } } else { it });
+    pipeline.progress.holds.iter().try_for_each(|hold| load::revise(work, hold.table, relabel))
+}
+
 impl Refresher<'_> {
-    /// Stands in the quarantine where the name of a file would.
     pub(super) fn quarantine_label(&self) -> Result<String> {
-        Ok(format!("pipeline {}", self.work.txn.read(self.id)?.name()))
+        Ok(label(self.work.txn.read(self.id)?.name()))
     }
 
     /// `fed` holds the rows of each input that the run was given.
