@@ -146,11 +146,18 @@ def test_cancellation_and_time_limits(db):
     assert db.execute("SHOW TABLES").fetchall() == [("t", "table")]
 
 
-def test_the_time_limit_covers_the_refresh_at_a_commit(db):
-    db.execute("CREATE TABLE t (n BIGINT); CREATE MATERIALIZED VIEW v AS SELECT sum(a.n * b.n % c.n) FROM t a, t b, t c WHERE a.n + b.n < c.n / 9000")
-    db.execute("BEGIN; INSERT INTO t SELECT value FROM generate_series(1, 20000); SET statement_timeout = 500")
-    with pytest.raises(errors.QueryCanceled, match="statement_timeout"):
-        db.execute("COMMIT")
+@pytest.mark.parametrize("rows", [1000, 200_000])
+@pytest.mark.parametrize("key", ["", "a.k = b.k AND"])
+def test_the_time_limit_stops_a_join_that_finds_nothing(db, rows, key):
+    """The smaller change is followed incrementally, and the larger by a full refresh."""
+    query = f"SELECT count(*) FROM t a, u b WHERE {key} md5((a.n + b.n)::text) = ''"
+    db.execute(f"""CREATE TABLE t (k INT, n BIGINT); CREATE TABLE u AS SELECT 0 AS k, value AS n FROM range(200000);
+                   CREATE MATERIALIZED VIEW v AS {query}""")
+    for slow in (query, "COMMIT"):
+        db.execute(f"SET statement_timeout = 0; BEGIN; INSERT INTO t SELECT 0, value FROM range({rows}); SET statement_timeout = 500")
+        with pytest.raises(errors.QueryCanceled, match="statement_timeout"):
+            db.execute(slow)
+        db.execute("ROLLBACK")
     db.execute("SET statement_timeout = 0")
     assert one(db, "SELECT count(*) FROM t") == 0
 

@@ -143,4 +143,9 @@ pub trait Data {
     /// The lowest of these watermarks, or with none the pipeline's own: at the last refresh, and now. It never goes
     /// back, and is `i64::MIN` before the first row.
     fn watermark(&self, of: &[WatermarkId]) -> (i64, i64);
+
+    /// Asked now and then during long work, which an error ends.
+    fn check_interrupt(&self) -> Result<()> {
+        Ok(())
+    }
 }

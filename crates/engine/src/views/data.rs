@@ -178,6 +178,10 @@ impl Data for Tables<'_, '_> {
         Ok(self.rows(access, keys)?)
     }
 
+    fn check_interrupt(&self) -> datafusion::error::Result<()> {
+        Ok(crate::interrupt::check()?)
+    }
+
     fn head(&mut self, state: StateId, rows: usize) -> datafusion::error::Result<Vec<RecordBatch>> {
         let (table, layout) = self.state(state)?;
         Ok(vec![layout.batch(&table.head(rows).map_err(Error::from)?)?])

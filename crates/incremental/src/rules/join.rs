@@ -94,20 +94,22 @@ impl Join {
     fn bracket(&self, left_old: &Delta, right_change: Delta, run: &mut Run) -> Result<Delta> {
         if let Some(keys) = self.present_keys {
             let unmatched = self.unmatched(left_old, &run.change(keys))?;
-            return self.apply(JoinKind::Inner, left_old, &right_change)?.plus(self.pad(unmatched)?);
+            return self.apply(JoinKind::Inner, left_old, &right_change, run)?.plus(self.pad(unmatched)?);
         }
         let Some(right_rows) = self.right_rows.filter(|_| self.kind != JoinKind::Inner) else {
-            return self.apply(JoinKind::Inner, left_old, &right_change);
+            return self.apply(JoinKind::Inner, left_old, &right_change, run);
         };
         let right_now = run.fetch(right_rows, &self.wanted_by(Side::Left, left_old)?)?;
         let right_old = right_now.clone().minus(right_change.clone())?.cancel()?;
         if self.kind != JoinKind::Left {
-            return self.apply(self.kind, left_old, &right_now)?.minus(self.apply(self.kind, left_old, &right_old)?);
+            return self
+                .apply(self.kind, left_old, &right_now, run)?
+                .minus(self.apply(self.kind, left_old, &right_old, run)?);
         }
         // The pairs that did not change would only cancel, so they are never made.
-        let unmatched = self.apply(JoinKind::Anti, left_old, &right_now)?;
-        let unmatched = unmatched.minus(self.apply(JoinKind::Anti, left_old, &right_old)?)?;
-        self.apply(JoinKind::Inner, left_old, &right_change)?.plus(self.pad(unmatched)?)
+        let unmatched = self.apply(JoinKind::Anti, left_old, &right_now, run)?;
+        let unmatched = unmatched.minus(self.apply(JoinKind::Anti, left_old, &right_old, run)?)?;
+        self.apply(JoinKind::Inner, left_old, &right_change, run)?.plus(self.pad(unmatched)?)
     }
 
     /// The change of the left rows that have no match: a key that comes takes its rows away, and the reverse.
@@ -130,8 +132,8 @@ impl Join {
         }
         let others = run.fetch(other, &self.wanted_by(side, rows)?)?;
         match side {
-            Side::Left => self.apply(self.kind, rows, &others),
-            Side::Right => self.apply(JoinKind::Inner, &others, rows),
+            Side::Left => self.apply(self.kind, rows, &others, run),
+            Side::Right => self.apply(JoinKind::Inner, &others, rows, run),
         }
     }
 
@@ -149,7 +151,7 @@ impl Join {
     }
 
     /// Unless the join is inner, the right rows that can match must have positive weights.
-    fn apply(&self, kind: JoinKind, left: &Delta, right: &Delta) -> Result<Delta> {
+    fn apply(&self, kind: JoinKind, left: &Delta, right: &Delta, run: &Run) -> Result<Delta> {
         let (mut matched, mut kept) = (vec![false; left.len()], Pairs::default());
         let only_existence = matches!(kind, JoinKind::Semi | JoinKind::Anti);
         self.for_each_match(left, right, only_existence, |pairs| {
@@ -158,6 +160,7 @@ impl Join {
                 kept.left.extend(pairs.left);
                 kept.right.extend(pairs.right);
             }
+            run.data.check_interrupt()
         })?;
         let having = |wanted: bool| left.filter(&matched.iter().map(|it| *it == wanted).collect::<Vec<_>>().into());
         match kind {
@@ -173,7 +176,7 @@ impl Join {
         left: &Delta,
         right: &Delta,
         one_will_do: bool,
-        mut emit: impl FnMut(Pairs),
+        mut emit: impl FnMut(Pairs) -> Result<()>,
     ) -> Result<()> {
         if left.is_empty() || right.is_empty() {
             return Ok(());
@@ -189,11 +192,10 @@ impl Join {
             pairs.right.extend(members.rows[members.range(group as usize)].iter().take(most));
             pairs.left.resize(pairs.right.len(), row as u32);
             if pairs.left.len() >= PAIRS_AT_A_TIME {
-                emit(self.passing(left, right, std::mem::take(&mut pairs))?);
+                emit(self.passing(left, right, std::mem::take(&mut pairs))?)?;
             }
         }
-        emit(self.passing(left, right, pairs)?);
-        Ok(())
+        emit(self.passing(left, right, pairs)?)
     }
 
     fn passing(&self, left: &Delta, right: &Delta, pairs: Pairs) -> Result<Pairs> {

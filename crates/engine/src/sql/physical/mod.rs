@@ -3,13 +3,13 @@
 mod distinct_memory;
 mod few_groups;
 mod forget;
+mod stop_joins;
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, config::ConfigOptions};
 use datafusion::physical_optimizer::{PhysicalOptimizerRule, optimizer::PhysicalOptimizer};
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -35,8 +35,9 @@ pub(crate) fn rules(is_for_cluster: bool) -> Vec<Arc<dyn PhysicalOptimizerRule +
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     rules.insert(0, own("Forget", if is_for_cluster { forget_equalities } else { forget_constants }));
     rules.insert(rules.len() - 1, own("RestoreSorts", restore_sorts));
-    rules.insert(rules.len() - 1, own("YieldAfterJoins", yield_after_joins));
+    rules.insert(rules.len() - 1, own("YieldAfterJoins", stop_joins::yield_after));
     if !is_for_cluster {
+        rules.push(own("CheckInJoinFilters", stop_joins::check_in_filter));
         rules.push(own("ReleaseDistinctSets", distinct_memory::release));
         rules.push(own("GroupFewValues", few_groups::group_few_values));
     }
@@ -68,12 +69,4 @@ fn restore_sorts(plan: Plan) -> Result<Transformed<Plan>> {
         }
     }
     Ok(if lacks_one { Transformed::yes(replace_children_if_necessary(plan, inputs)?) } else { Transformed::no(plan) })
-}
-
-/// DataFusion yields only where it reads. A join can give billions of rows between two reads, and could not be stopped.
-fn yield_after_joins(plan: Plan) -> Result<Transformed<Plan>> {
-    match plan.name().ends_with("JoinExec") {
-        true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(plan)) as _)),
-        false => Ok(Transformed::no(plan)),
-    }
 }
