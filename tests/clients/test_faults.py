@@ -79,6 +79,24 @@ def test_a_read_only_folder_can_be_read_and_refuses_writes(stopped):
     assert write.returncode == 1 and "Permission denied" in write.stderr
 
 
+def test_a_full_disk_is_named_and_changes_nothing(stopped):
+    """The disk is a small one in memory. Each write is tried with ever more room, until it fits."""
+    (stopped.folder / "disk").mkdir()
+    script = """set -e; mount -t tmpfs -o size=4m disk disk; cd disk; "$EVENKEEL" sql db -c "$1"; shift
+        for write in "$@"; do
+            cat /dev/zero > ballast 2> /dev/null || true
+            until "$EVENKEEL" sql db -c "$write"; do test -s ballast; truncate -s -24k ballast; done
+        done
+        rm ballast; "$EVENKEEL" verify db; cp -r db .."""
+    writes = [step(n).partition("SELECT 'done")[0] for n in (1, 2)]
+    done = subprocess.run(["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", SCHEMA, *writes], cwd=stopped.folder,
+                          capture_output=True, text=True, timeout=300, check=False)
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error")]
+    assert done.returncode == 0 and len(errors) > 4, done.stderr
+    assert all("No space left on device" in error for error in errors), done.stderr
+    assert stopped.rows("FROM steps ORDER BY n") == stopped.rows("FROM copied ORDER BY n") == ["1", "2"]
+
+
 def test_a_clock_that_goes_back_keeps_commits_in_order(stopped):
     stopped.cli("""CREATE TABLE t (id INT PRIMARY KEY, n INT) WITH (retention = '1 day');
                    CREATE MATERIALIZED VIEW v AS SELECT sum(n) AS n FROM t; INSERT INTO t VALUES (1, 1); INSERT INTO t VALUES (1, 2)""")

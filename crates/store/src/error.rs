@@ -39,12 +39,17 @@ impl From<parquet::errors::ParquetError> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        if error.sqlite_error().is_some_and(|it| it.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA) {
-            return Self::Corrupt("a page of catalog.sqlite does not match its checksum".into());
-        }
-        match error.sqlite_error_code() {
-            Some(rusqlite::ErrorCode::DatabaseCorrupt | rusqlite::ErrorCode::NotADatabase) => {
+        use rusqlite::{ErrorCode, ffi};
+        match error.sqlite_error().map(|it| (it.code, it.extended_code.get())) {
+            Some((_, ffi::SQLITE_IOERR_DATA)) => {
+                Self::Corrupt("a page of catalog.sqlite does not match its checksum".into())
+            }
+            Some((ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase, _)) => {
                 Self::Corrupt(format!("catalog.sqlite: {error}"))
+            }
+            // Even a reader needs room for the file that SQLite's connections share.
+            Some((ErrorCode::DiskFull, _) | (_, ffi::SQLITE_IOERR_SHMSIZE)) => {
+                Self::Io("cannot use catalog.sqlite: No space left on device".into())
             }
             _ => Self::Io(format!("cannot use catalog.sqlite: {error}")),
         }
