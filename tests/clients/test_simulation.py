@@ -18,6 +18,12 @@ def test_no_seed_breaks_a_promise():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("seed", [1345, 3693, 4692])
+def test_seeds_that_found_a_fault(seed):
+    done = simulate(seed)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("seed", [3, 4])
 def test_a_seed_replays_exactly(seed):
     first = simulate(seed).stdout

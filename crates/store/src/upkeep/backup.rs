@@ -31,9 +31,11 @@ impl Store {
         self.check_destination(&target, &source)?;
         let _alone = FileLock::exclusive(folder, "catalog")?;
 
-        let draft = Folder::new(folder.root().join(INCOMING));
-        let _ = fs::remove_dir_all(draft.root());
-        folder.subfolder(INCOMING)?;
+        // The folder of an earlier try stays, since only it shows that the data files beside it are a backup's.
+        let draft = Folder::new(folder.subfolder(INCOMING)?);
+        for path in draft.list("")?.iter().map(|name| draft.root().join(name)) {
+            fs::remove_file(&path).map_err(|cause| Error::io("delete", &path, cause))?;
+        }
         self.context.catalog.back_up(&draft.catalog())?;
         let copied = Catalog::new(Folder::new(draft.root().to_owned()).into(), None).newer_than(&Snapshot::default())?;
         let copied = copied.unwrap_or_default();
