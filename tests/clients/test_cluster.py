@@ -101,7 +101,7 @@ def test_refusals_and_errors_read_the_same(pair, s3, lake):
     copy = dump(s3, f"{lake}/0", 0, range(1, 5))
     pair.same(copy)
     pair.same("SELECT sum(100 / (qty - 12)) FROM sales", status=1)
-    pair.same("SELECT max(qty * 9223372036854775807) FROM sales", status=1)
+    pair.same("SELECT max(least(qty, 2) * 9223372036854775807) FROM sales", status=1)
     for line, cause in [("2026-01-02,7,1,1,x", "more than once"), ("2026-01-02,seven,1,1,x", "line 2")]:
         s3.put(f"{lake}/0/bad.csv", f"day,sku,qty,price,note\n{line}")
         assert cause in pair.same(copy, status=1)

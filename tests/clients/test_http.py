@@ -35,6 +35,7 @@ def test_errors(server):
     assert "rolled back" in server.post("/v1/sql", "BEGIN; CREATE TABLE t (n INT)").text
     assert "load route" in server.post("/v1/sql", "CREATE TABLE t (n INT); COPY t FROM STDIN").text
     assert "did you mean format" in server.post("/v1/sql?formt=csv", "SELECT 1").text
+    assert server.post("/v1/sql?formt=csv", "SELECT 1").headers["Connection"] == "close"
     assert server.get("/nope").status_code == 404
     with pytest.raises(requests.exceptions.ChunkedEncodingError):
         server.post("/v1/sql?format=csv", "SELECT 1 / (value - 500000), value FROM generate_series(1, 500000)")

@@ -30,6 +30,7 @@ pub struct Caller(pub Option<String>);
 
 pub async fn check(extract::State(state): extract::State<Arc<State>>, mut request: Request, next: Next) -> Response {
     let (headers, path) = (request.headers().clone(), request.uri().path().to_owned());
+    let has_body = !axum::body::HttpBody::is_end_stream(request.body());
     let caller = async {
         check_origin(&state, &headers, path == "/")?;
         if path == "/health" { Ok(None) } else { blocking(move || authenticate(&state, &headers)).await }
@@ -41,6 +42,10 @@ pub async fn check(extract::State(state): extract::State<Arc<State>>, mut reques
         }
         Err(fault) => fault.into_response(),
     };
+    // A refusal may leave the body unread, which ends the connection. Untold, a client would send its next request on it.
+    if has_body && !response.status().is_success() {
+        response.headers_mut().insert(axum::http::header::CONNECTION, HeaderValue::from_static("close"));
+    }
     HEADERS
         .into_iter()
         .for_each(|(name, value)| drop(response.headers_mut().insert(name, HeaderValue::from_static(value))));
