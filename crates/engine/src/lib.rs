@@ -17,6 +17,7 @@
 //! ```
 
 mod catalog;
+mod causes;
 mod client;
 mod cluster;
 mod commit;

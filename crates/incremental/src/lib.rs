@@ -5,6 +5,8 @@
 //! top of its file in `rules`, and its present rows for some keys (`lookup`). Past rows are never read: they are the
 //! present rows less the change. A state that is kept in order can also be read by range (`ordered`).
 //! The crate does no I/O; it reaches tables through [`Data`].
+//!
+//! [`trace`] answers another question with the same algebra: which change to an input moved which rows.
 
 mod build;
 mod data;
@@ -26,6 +28,7 @@ mod rewrite;
 mod rules;
 mod run;
 mod scalar;
+mod trace;
 
 pub use data::{
     Access, Batches, Data, Facts, Input, InputId, Key, Late, Lateness, Reading, Source, State, StateId, Stretch,
@@ -40,3 +43,4 @@ pub use graph::phrase;
 pub use plan::{AggregateId, Mode, Options, Plan, PrepareError, Refreshed, Tables, prepare};
 pub use recipe::Recipe;
 pub use rewrite::{correct, refine};
+pub use trace::{Role, Spans, TableSpan, Trace, difference, is_bundle, roles, trace, trace_as_one};

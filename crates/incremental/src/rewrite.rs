@@ -30,9 +30,18 @@ pub(crate) fn optimise(query: &LogicalPlan, session: &SessionState, mode: Mode) 
     let analysed = session.analyzer().execute_and_check(refined, session.config_options(), |_, _| ())?;
     let analysed = mark_clock_tests(analysed, session)?;
     check_steady(&analysed, false)?;
+    Ok(reshape(analysed, session)?)
+}
+
+/// As [`refine`], in few kinds of steps, each with only the columns that it needs.
+pub(crate) fn simplify(query: &LogicalPlan, session: &SessionState) -> Result<LogicalPlan> {
+    reshape(session.analyzer().execute_and_check(refine(query)?, session.config_options(), |_, _| ())?, session)
+}
+
+fn reshape(analysed: LogicalPlan, session: &SessionState) -> Result<LogicalPlan> {
     let mut optimiser = Optimizer::with_rules(optimiser_rules());
     optimiser.rules.retain(|rule| shapes_for_lowering(rule.as_ref()));
-    Ok(optimiser.optimize(analysed, session, |_, _| ())?)
+    optimiser.optimize(analysed, session, |_, _| ())
 }
 
 /// Whether it is among the rules that give the shapes `lower` wants. Left out are those that copy limits, split

@@ -42,6 +42,7 @@ impl Statement {
             }
             Self::Write(write) => vec![&mut write.table],
             Self::Erase(erase) => vec![&mut erase.table],
+            Self::ExplainChange(explain) => vec![&mut explain.view],
             Self::Subscribe(subscribe) => vec![&mut subscribe.table],
             Self::ExplainRefresh(name)
             | Self::DryRefresh { name, .. }

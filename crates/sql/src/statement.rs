@@ -20,6 +20,7 @@ pub enum Statement {
     Write(Box<Write>),
     Ddl(Ddl),
     ExplainRefresh(Name),
+    ExplainChange(Box<ExplainChange>),
     /// `REFRESH ... WITH DRY RUN`.
     DryRefresh {
         name: Name,
@@ -100,6 +101,7 @@ impl Statement {
                 | Self::Explain { .. }
                 | Self::Show(_)
                 | Self::ExplainRefresh(_)
+                | Self::ExplainChange(_)
                 | Self::DryRefresh { .. }
                 | Self::Erase(_)
         )
@@ -118,6 +120,16 @@ pub struct Erase {
     /// An expression, as SQL.
     pub condition: String,
     pub is_dry_run: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExplainChange {
+    pub view: Name,
+    pub from: ReadClause,
+    /// `None` is the latest version.
+    pub to: Option<ReadClause>,
+    /// An expression over the view's columns, as SQL.
+    pub condition: Option<String>,
 }
 
 /// `COPY (SUBSCRIBE table WITH (options)) TO STDOUT WITH (copy_options)`.

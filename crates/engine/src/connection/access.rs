@@ -49,6 +49,7 @@ pub(super) fn needed(statement: &Statement, user: Option<&str>) -> Option<Need> 
         Statement::Query(_)
         | Statement::Explain { .. }
         | Statement::ExplainRefresh(_)
+        | Statement::ExplainChange(_)
         | Statement::CopyTo { .. }
         | Statement::Subscribe(_)
         | Statement::Show(_)

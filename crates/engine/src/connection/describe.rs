@@ -54,6 +54,7 @@ impl Connection {
                     let plan = |list| returning::plan(&work, &resolver, &target.def, &[], list, Some(&probe));
                     write.returning.as_ref().map(plan).transpose()?.map(columns_of)
                 }
+                Statement::ExplainChange(explain) => Some(crate::causes::describe(&work, explain, &probe)?),
                 Statement::Erase(_) => Some(crate::erase::report_schema()?),
                 _ if statement.gives_rows() => match connection.execute_parsed(statement.clone(), "")? {
                     Response::Rows(rows) | Response::Returned(_, rows) => Some(rows.schema()),

@@ -15,7 +15,7 @@ use crate::load::{self, LoadReport};
 use crate::query::{self, Resolver, Rows};
 use crate::sql::{Ddl, Name, Options, Query, Savepoint, Statement, Verb, Write};
 use crate::work::Work;
-use crate::{Error, Result, catalog, commit, ddl, deploy, erase, export, system, views, write};
+use crate::{Error, Result, catalog, causes, commit, ddl, deploy, erase, export, system, views, write};
 
 /// How much of a statement's text its commit keeps.
 const LOGGED_CHARS: usize = 160;
@@ -58,6 +58,9 @@ impl Connection {
             }
             Statement::Show(show) => Response::Rows(system::show(&self.view_of_database()?, &show)?),
             Statement::ExplainRefresh(name) => Response::Rows(views::explain(&self.view_of_database()?, &name)?),
+            Statement::ExplainChange(explain) => {
+                Response::Rows(causes::explain(&self.view_of_database()?, &explain, &mut self.notices)?)
+            }
             Statement::DryRefresh { name, mode } => {
                 Response::Rows(views::dry_run(self.view_of_database()?, &name, mode)?)
             }

@@ -88,7 +88,7 @@ fn sources_ever(txn: &Transaction, object: &Object) -> Result<Vec<ObjectId>> {
     };
     let mut bindings = query.bindings.clone();
     if object.defined > object.created {
-        for definition in txn.store().definitions(object.id)? {
+        for definition in txn.store().definitions(object.id)?.into_values() {
             bindings.extend(definition.details.get::<Details>()?.query().iter().flat_map(|it| it.bindings.clone()));
         }
     }

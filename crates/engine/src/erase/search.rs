@@ -1,7 +1,6 @@
 //! Finds the keys that an `ERASE` is about, in every record that is still stored.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::DataType;
@@ -9,13 +8,11 @@ use evenkeel_formats::TextColumn;
 use evenkeel_store::{Column, Frame, KeyDigest, Object, Table};
 
 use crate::layout::{Layout, as_type};
-use crate::query::{Provider, Resolver};
-use crate::sql::{self, CatalogFunction, Name, Planner, Reference, Relation, Relations, SqlFunction, quote_name};
+use crate::query::{self, Provider, Resolver};
+use crate::sql::quote_name;
 use crate::work::Work;
 use crate::{Error, Result};
 
-/// The schema in which the condition's query finds the table's records. No real one can have this name.
-const RECORDS_SCHEMA: &str = "$records";
 /// Each is remembered in the table's definition.
 const MOST_KEYS: usize = 10_000;
 /// A shorter text would be met by chance.
@@ -96,14 +93,18 @@ pub(super) fn keys(work: &Work, object: &Object, condition: &str) -> Result<Foun
     let with_tombstones = def.columns.iter().all(|column| def.key.contains(&column.id) || !is_mentioned(column));
 
     let list = key.iter().map(|column| quote_name(&column.name)).collect::<Vec<_>>().join(", ");
-    let from = format!("{}.{}", quote_name(RECORDS_SCHEMA), quote_name(&object.name().name));
-    let query = sql::parse_query(&format!("SELECT {list} FROM {from} WHERE {condition}"));
-    let relations = WithRecords { resolver: Resolver::new(work), table: &table, zone: work.zone(), with_tombstones };
-    let planner = Planner::new(&work.session, &relations, work.txn.base().version as u64);
-    let plan = query.and_then(|query| planner.query(&query)).map_err(Error::without_place)?.plan;
+    let mut columns = def.columns.clone();
+    columns.iter_mut().for_each(|column| column.not_null = false);
+    let records = || {
+        let stored = table.clone();
+        let read = move |shown: &Layout| Ok(stored.stored_records(&shown.needed(), with_tombstones));
+        Provider::ordered(table.clone(), Layout::new(&columns, work.zone()), read).into_relation()
+    };
+    let resolver = Resolver::new(work);
+    let plan = query::select_where(&resolver, &object.name().name, &records, &list, condition, None)?;
 
     let mut found = Found::default();
-    for batch in relations.resolver.run(&plan)? {
+    for batch in resolver.run(&plan)? {
         let batch = batch?;
         let mut rows = Frame::new(batch.num_rows());
         for (column, values) in key.iter().zip(batch.columns()) {
@@ -115,33 +116,4 @@ pub(super) fn keys(work: &Work, object: &Object, condition: &str) -> Result<Foun
         found.add_telling_texts(&table)?;
     }
     Ok(found)
-}
-
-/// The database, and one table's records beside it.
-struct WithRecords<'a> {
-    resolver: Resolver<'a>,
-    table: &'a Table,
-    zone: &'a str,
-    with_tombstones: bool,
-}
-
-impl Relations for WithRecords<'_> {
-    fn resolve(&self, reference: &Reference) -> Result<Relation> {
-        if reference.name.schema.as_deref() != Some(RECORDS_SCHEMA) {
-            return self.resolver.resolve(reference);
-        }
-        let mut columns = self.table.def().columns.clone();
-        columns.iter_mut().for_each(|column| column.not_null = false);
-        let (table, with_tombstones) = (self.table.clone(), self.with_tombstones);
-        let read = move |shown: &Layout| Ok(table.stored_records(&shown.needed(), with_tombstones));
-        Ok(Provider::ordered(self.table.clone(), Layout::new(&columns, self.zone), read).into_relation())
-    }
-
-    fn functions(&self, name: &Name) -> Result<Vec<Arc<SqlFunction>>> {
-        self.resolver.functions(name)
-    }
-
-    fn catalog_functions(&self, name: &str) -> Vec<CatalogFunction> {
-        self.resolver.catalog_functions(name)
-    }
 }

@@ -34,7 +34,7 @@ fn number(snapshot: &Snapshot, version: &sql::Version) -> Result<Version> {
     }
 }
 
-fn existing(txn: &Transaction, version: &sql::Version) -> Result<Version> {
+pub(crate) fn existing(txn: &Transaction, version: &sql::Version) -> Result<Version> {
     match number(txn.state(), version)? {
         version if version <= txn.base().version => Ok(version),
         version => Err(Code::UndefinedTable
@@ -163,7 +163,7 @@ impl Reading<'_> {
 }
 
 /// The net changes since a tag, when the steps between are no longer retained. All count as of the table's version.
-fn difference(table: &Table, tagged: Version, columns: &[Column]) -> evenkeel_store::Result<FrameIter> {
+pub(crate) fn difference(table: &Table, tagged: Version, columns: &[Column]) -> evenkeel_store::Result<FrameIter> {
     let as_deleted = |frame: evenkeel_store::Result<Frame>| {
         let mut frame = frame?;
         // A row that is in both versions then leaves before it comes back.

@@ -19,9 +19,14 @@ impl<'a, T> Report<'a, T> {
         Self { items, columns: Vec::new() }
     }
 
-    fn with(mut self, name: &'static str, values: impl arrow::array::Array + 'static) -> Self {
-        self.columns.push((name, Arc::new(values), true));
+    /// A column that is already made, with a value for each item.
+    pub fn array(mut self, name: &'static str, values: ArrayRef) -> Self {
+        self.columns.push((name, values, true));
         self
+    }
+
+    fn with(self, name: &'static str, values: impl arrow::array::Array + 'static) -> Self {
+        self.array(name, Arc::new(values))
     }
 
     pub fn text(self, name: &'static str, value: impl Fn(&T) -> Option<String>) -> Self {

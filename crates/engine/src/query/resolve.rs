@@ -411,7 +411,7 @@ impl<'a> Resolver<'a> {
     }
 }
 
-fn check_size(view: &Object, plan: &LogicalPlan) -> Result<()> {
+pub(crate) fn check_size(view: &Object, plan: &LogicalPlan) -> Result<()> {
     let mut tables = 0;
     plan.apply_with_subqueries(|step| {
         tables += usize::from(step.inputs().is_empty());
@@ -439,7 +439,7 @@ pub(crate) fn default_values(work: &Work, column: &Column, rows: usize) -> Resul
 }
 
 /// The table's columns, or those that a stored query was bound to, under the names that it knows.
-fn bound_columns(table: &Table, binding: Option<&Binding>) -> Vec<Column> {
+pub(crate) fn bound_columns(table: &Table, binding: Option<&Binding>) -> Vec<Column> {
     let Some(binding) = binding else { return table.def().columns.clone() };
     let column = |(id, name): &(u32, String)| {
         let mut column = table.def().column(*id).ok()?.clone();

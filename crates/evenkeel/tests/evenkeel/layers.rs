@@ -9,7 +9,7 @@ use proc_macro2::{TokenStream, TokenTree};
 const ENGINE: &[&[&str]] = &[
     &["service"],
     &["database", "connection"],
-    &["deploy", "links", "verify", "erase"],
+    &["deploy", "links", "verify", "erase", "causes"],
     &["ddl", "load", "export", "system"],
     &["commit"],
     &["views", "streams", "watermarks"],

@@ -12,6 +12,41 @@ use crate::graph::{Aggregate, Graph, NodeId, Op};
 use crate::plan::AggregateId;
 use crate::scalar::{column, columns, type_of};
 
+/// One of an aggregate's grouping sets.
+pub struct KeySet {
+    pub groups: Vec<Expr>,
+    /// What its rows have in the aggregate's columns, up to the calls.
+    pub keys: Vec<GroupingKey>,
+}
+
+pub enum GroupingKey {
+    /// One of the set's own groups, by its place.
+    Group(usize),
+    Constant(ScalarValue),
+}
+
+pub fn grouping_keys(plan: &logical::Aggregate, sets: &[Vec<Expr>]) -> Result<Vec<KeySet>> {
+    let all = grouping_set_to_exprlist(&plan.group_expr)?;
+    let masks: Vec<Vec<bool>> = sets.iter().map(|set| all.iter().map(|key| set.contains(key)).collect()).collect();
+    let mut found = Vec::new();
+    for (number, mask) in masks.iter().enumerate() {
+        let mut groups = Vec::new();
+        let mut keys = Vec::new();
+        for (at, key) in all.iter().enumerate() {
+            keys.push(match mask[at] {
+                true => GroupingKey::Group(intern(&mut groups, (*key).clone())),
+                false => GroupingKey::Constant(ScalarValue::try_from(plan.schema.field(at).data_type())?),
+            });
+        }
+        // DataFusion's grouping id: a bit for each absent key, below the number of equal sets before this one.
+        let repeats = masks[..number].iter().filter(|earlier| *earlier == mask).count() as u64;
+        let id = mask.iter().fold(repeats, |id, present| id << 1 | u64::from(!present));
+        keys.push(GroupingKey::Constant(ScalarValue::from(id).cast_to(plan.schema.field(all.len()).data_type())?));
+        found.push(KeySet { groups, keys });
+    }
+    Ok(found)
+}
+
 impl Lowering<'_> {
     pub(super) fn aggregate(&mut self, plan: &logical::Aggregate) -> Result<NodeId> {
         match plan.group_expr.as_slice() {
@@ -46,19 +81,13 @@ impl Lowering<'_> {
     }
 
     fn grouping_sets(&mut self, plan: &logical::Aggregate, sets: &[Vec<Expr>]) -> Result<NodeId> {
-        let all = grouping_set_to_exprlist(&plan.group_expr)?;
-        let masks: Vec<Vec<bool>> = sets.iter().map(|set| all.iter().map(|key| set.contains(key)).collect()).collect();
         let mut branches = Vec::new();
-        for (number, mask) in masks.iter().enumerate() {
-            let (mut groups, mut exprs) = (Vec::new(), Vec::new());
-            for (at, key) in all.iter().enumerate() {
-                let null = lit(ScalarValue::try_from(plan.schema.field(at).data_type())?);
-                exprs.push(if mask[at] { column(intern(&mut groups, (*key).clone())) } else { null });
-            }
-            // DataFusion's grouping id: a bit for each absent key, below the number of equal sets before this one.
-            let repeats = masks[..number].iter().filter(|earlier| *earlier == mask).count() as u64;
-            let id = mask.iter().fold(repeats, |id, present| id << 1 | u64::from(!present));
-            exprs.push(lit(ScalarValue::from(id).cast_to(plan.schema.field(all.len()).data_type())?));
+        for (number, KeySet { groups, keys }) in grouping_keys(plan, sets)?.into_iter().enumerate() {
+            let key = |key: GroupingKey| match key {
+                GroupingKey::Group(at) => column(at),
+                GroupingKey::Constant(value) => lit(value),
+            };
+            let mut exprs: Vec<Expr> = keys.into_iter().map(key).collect();
             exprs.extend(columns(groups.len()..groups.len() + plan.aggr_expr.len()));
             let node = self.grouping_set(plan, &groups, number)?;
             let node = self.graph.project(node, exprs)?;

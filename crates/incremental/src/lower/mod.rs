@@ -27,6 +27,7 @@ use crate::graph::{Closing, Gate, Graph, Keep, NodeId, Op, Scan, TopN, Unnest};
 use crate::plan::{AggregateId, Mode, Options};
 use crate::scalar::{as_column, column, columns, schema_of, types_of};
 
+pub use aggregate::{GroupingKey, grouping_keys};
 pub use band::{Comparison, comparisons};
 pub use calls::{Upkeep, count_of_values, rereads, upkeep};
 pub use reach::{Extent, Fold, Reach, reach};

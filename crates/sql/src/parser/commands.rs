@@ -5,7 +5,8 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::cursor::Cursor;
 use super::parse_query;
 use crate::{
-    Ddl, Dialect, Name, ObjectKind, Options, ReadClause, ReadForm, RefreshMode, Savepoint, Show, Statement, quote_name,
+    Ddl, Dialect, ExplainChange, Name, ObjectKind, Options, ReadClause, ReadForm, RefreshMode, Savepoint, Show,
+    Statement, quote_name,
 };
 use evenkeel_error::{Result, suggestion};
 
@@ -106,11 +107,23 @@ impl Cursor<'_> {
             self.eat_any(&["MATERIALIZED VIEW", "PIPELINE", "ASSERTION"]);
             return self.name().map(Statement::ExplainRefresh);
         }
+        if self.eat("CHANGE") {
+            return self.explain_change();
+        }
         let (analyze, verbose) = (self.eat("ANALYZE"), self.eat("VERBOSE"));
         if !self.at_query() {
-            return Err(self.expected("a query or REFRESH MATERIALIZED VIEW"));
+            return Err(self.expected("a query, CHANGE or REFRESH MATERIALIZED VIEW"));
         }
         Ok(Statement::Explain { query: self.query()?, analyze, verbose })
+    }
+
+    fn explain_change(&mut self) -> Result<Statement> {
+        self.eat("MATERIALIZED VIEW");
+        let view = self.name()?;
+        let from = self.moment("FROM")?;
+        let to = self.at("TO").then(|| self.moment("TO")).transpose()?;
+        let condition = self.eat("WHERE").then(|| self.expression_text()).transpose()?.map(str::to_owned);
+        Ok(Statement::ExplainChange(Box::new(ExplainChange { view, from, to, condition })))
     }
 
     fn refresh(&mut self) -> Result<Statement> {
@@ -137,16 +150,22 @@ impl Cursor<'_> {
 
     fn restore(&mut self) -> Result<Statement> {
         let table = self.table()?;
-        let form = if self.eat_any(&["TO VERSION", "TO TAG"]) {
+        Ok(Ddl::Restore { table, to: self.moment("TO")? }.into())
+    }
+
+    /// `word`, and then a version, a tag or a time.
+    fn moment(&mut self, word: &str) -> Result<ReadClause> {
+        let mut eat_either = |nouns: [&str; 2]| nouns.iter().any(|noun| self.eat(&format!("{word} {noun}")));
+        let form = if eat_either(["VERSION", "TAG"]) {
             ReadForm::Version
-        } else if self.eat_any(&["TO TIME", "TO TIMESTAMP"]) {
+        } else if eat_either(["TIME", "TIMESTAMP"]) {
             ReadForm::Time
         } else {
-            return Err(self.expected("TO VERSION or TO TIME"));
+            return Err(self.expected(&format!("{word} VERSION or {word} TIME")));
         };
         self.eat("AS OF");
         let place = self.place();
-        Ok(Ddl::Restore { table, to: ReadClause { form: form(Box::new(self.expression()?)), place } }.into())
+        Ok(ReadClause { form: form(Box::new(self.expression()?)), place })
     }
 
     fn copy(&mut self) -> Result<Statement> {

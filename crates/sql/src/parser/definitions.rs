@@ -114,8 +114,10 @@ impl Cursor<'_> {
     fn create_view(&mut self, if_exists: IfExists, materialized: bool) -> Result<Statement> {
         let (name, columns) = (self.name()?, self.optional_column_list()?);
         let mut options = Options::default();
-        self.with_options(&mut options)?;
-        if !materialized {
+        if materialized {
+            self.materialized_view_clauses(&mut options)?;
+        } else {
+            self.with_options(&mut options)?;
             options.check(&["dialect"])?;
         }
         self.expect("AS")?;

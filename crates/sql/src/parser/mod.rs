@@ -7,6 +7,7 @@ mod assertions;
 mod commands;
 mod cursor;
 mod definitions;
+mod doris;
 mod erase;
 mod grammar;
 mod grants;

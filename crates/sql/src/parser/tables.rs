@@ -121,12 +121,17 @@ impl<'a> Cursor<'a> {
     }
 
     fn table_clause(&mut self, table: &mut CreateTable) -> Result<bool> {
-        if self.eat("PRIMARY KEY") {
+        if self.eat_any(&["PRIMARY KEY", "UNIQUE KEY"]) {
             set_once(&mut table.primary_key, self.column_list()?, "PRIMARY KEY")?;
+        } else if self.eat("DUPLICATE KEY") {
+            set_once(&mut table.cluster_by, self.column_list()?, "CLUSTER BY")?;
+        } else if self.at("AGGREGATE KEY") {
+            return Err(self
+                .unsupported("AGGREGATE KEY is not supported; keep the rows, and a materialized view of their sums"));
         } else if self.eat_any(&["PARTITION BY", "PARTITIONED BY"]) {
-            set_once(&mut table.partition_by, self.layout_columns("PARTITION BY")?, "PARTITION BY")?;
+            set_once(&mut table.partition_by, self.layout_list("PARTITION BY")?, "PARTITION BY")?;
         } else if self.eat("CLUSTER BY") {
-            set_once(&mut table.cluster_by, self.layout_columns("CLUSTER BY")?, "CLUSTER BY")?;
+            set_once(&mut table.cluster_by, self.layout_list("CLUSTER BY")?, "CLUSTER BY")?;
         } else if self.eat("ON COMMIT") {
             let actions = [
                 ("PRESERVE ROWS", OnCommit::PreserveRows),
@@ -136,9 +141,21 @@ impl<'a> Cursor<'a> {
             let action = actions.into_iter().find(|(words, _)| self.eat(words));
             table.on_commit = action.ok_or_else(|| self.expected("PRESERVE ROWS, DELETE ROWS or DROP"))?.1;
         } else {
-            return self.with_options(&mut table.options);
+            return self.storage_clause(&mut table.options);
         }
         Ok(true)
+    }
+
+    /// As in BigQuery, the list needs no brackets. In `ALTER TABLE` a comma would start the next change.
+    fn layout_list(&mut self, clause: &str) -> Result<Vec<String>> {
+        let mut columns: Vec<String> = Vec::new();
+        for column in self.list(|cursor| cursor.layout_columns(clause))?.concat() {
+            if columns.contains(&column) {
+                return Err(self.refuse(format!("column {column} is named twice")));
+            }
+            columns.push(column);
+        }
+        Ok(columns)
     }
 
     fn layout_columns(&mut self, clause: &str) -> Result<Vec<String>> {

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod changes;
+mod deletions;
 mod export;
 mod feed;
 mod found;

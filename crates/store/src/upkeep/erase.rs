@@ -117,11 +117,11 @@ impl Transaction {
 }
 
 impl Store {
-    /// Every definition of the object that is still stored.
-    pub fn definitions(&self, id: ObjectId) -> Result<Vec<Definition>> {
-        let sql = "SELECT definition FROM definitions WHERE object = ?1";
-        let texts: Vec<String> = self.context.catalog.read(|catalog| catalog.column(sql, &[&id]))?;
-        texts.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
+    /// Every definition of the object that is still stored, by the version that made it.
+    pub fn definitions(&self, id: ObjectId) -> Result<BTreeMap<Version, Definition>> {
+        let sql = "SELECT version, definition FROM definitions WHERE object = ?1";
+        let rows: Vec<(Version, String)> = self.context.catalog.read(|catalog| catalog.rows(sql, &[&id]))?;
+        rows.iter().map(|(version, text)| Ok((*version, serde_json::from_str(text)?))).collect()
     }
 
     /// Gives the commits to an object, up to `version`, the statements for which `reword` has another.

@@ -20,7 +20,7 @@ fn last_refresh(client: &mut Client, view: &str, columns: &str) -> String {
 }
 
 /// Planning recurses, and a test's own thread has little stack.
-fn with_large_stack(test: impl FnOnce() + Send + 'static) {
+pub fn with_large_stack(test: impl FnOnce() + Send + 'static) {
     std::thread::Builder::new().stack_size(64 << 20).spawn(test).unwrap().join().unwrap();
 }
 
