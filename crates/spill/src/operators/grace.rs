@@ -12,13 +12,14 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{JoinType, Result};
+use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 
+use super::band::{self, BandJoin, Condition};
 use super::source::Source;
 use super::{Output, Plan, Rows, Task, generate, sort};
 use crate::batches::with_columns;
@@ -44,6 +45,7 @@ pub(super) struct Grace {
     projection: Option<Vec<usize>>,
     /// For `NOT IN`, where a NULL on the right concerns every left row.
     is_null_aware: bool,
+    band: Option<Condition>,
 }
 
 struct Pair {
@@ -66,7 +68,20 @@ impl Grace {
         let projection = hash.map(|it| &it.projection).or(nested.map(|it| it.projection()));
         let projection = projection.and_then(|columns| columns.as_deref()).map(<[usize]>::to_vec);
         let is_null_aware = hash.is_some_and(|it| it.null_aware);
-        Self { task, kind, projection, is_null_aware }
+        Self { band: Condition::of(&task.step), task, kind, projection, is_null_aware }
+    }
+
+    /// What the step asks of a band join that holds its left side, if it has a band.
+    pub fn band_request(&self, streams: usize) -> Option<band::Request> {
+        Some(band::Request {
+            condition: self.band.clone()?,
+            kind: self.kind,
+            held_side: JoinSide::Left,
+            probe_schema: self.task.step.children()[1].schema(),
+            projection: self.projection.clone(),
+            streams,
+            batch_rows: self.task.context.session_config().batch_size(),
+        })
     }
 
     pub fn is_linear_in(&self, side: Side) -> bool {
@@ -127,7 +142,7 @@ impl Grace {
             let smaller = if is_right_smaller && !self.is_null_aware { Side::Right } else { Side::Left };
             let weight = pair.side(smaller).weight();
             if weight <= LEAST_SPLIT_WEIGHT || memory.try_resize(weight).is_ok() {
-                output.pass(self.run(self.kind, pair.left, pair.right, smaller)?).await?;
+                output.pass(self.run(self.kind, pair.left, pair.right, smaller).await?).await?;
                 continue;
             }
             memory.free();
@@ -145,8 +160,8 @@ impl Grace {
                 let mut rest = pair.side(side).clone();
                 while let Some(block) = rest.take_block(&memory) {
                     let rows = match side {
-                        Side::Left => self.run(kind, block, pair.right.clone(), side)?,
-                        Side::Right => self.run(kind, pair.left.clone(), block, side)?,
+                        Side::Left => self.run(kind, block, pair.right.clone(), side).await?,
+                        Side::Right => self.run(kind, pair.left.clone(), block, side).await?,
                     };
                     output.pass(rows).await?;
                 }
@@ -170,9 +185,16 @@ impl Grace {
         Ok(left.into_iter().zip(right).map(part).collect())
     }
 
-    fn run(&self, kind: JoinType, left: Spool, right: Spool, held: Side) -> Result<Rows> {
-        let plan = self.plan(kind, Source::of(left.into_stream()), Source::of(right.into_stream()), held)?;
-        plan.execute(0, self.task.unmetered())
+    async fn run(&self, kind: JoinType, left: Spool, right: Spool, held: Side) -> Result<Rows> {
+        let left = left.into_stream();
+        let right = right.into_stream();
+        let Some(request) = self.band_request(1) else {
+            return self.plan(kind, Source::of(left), Source::of(right), held)?.execute(0, self.task.unmetered());
+        };
+        let (held_side, held, probe) =
+            if held == Side::Left { (JoinSide::Left, left, right) } else { (JoinSide::Right, right, left) };
+        let request = band::Request { kind, held_side, probe_schema: probe.schema(), projection: None, ..request };
+        Ok(BandJoin::new(request, held).await?.probe(probe))
     }
 
     /// DataFusion's join with all its columns, which holds the side `held` in memory.

@@ -1,6 +1,7 @@
 //! One wrapper, and what it does for each of DataFusion's operators that hold rows.
 
 mod aggregate;
+mod band;
 mod grace;
 mod join;
 mod sort;

@@ -150,11 +150,31 @@ async fn joins_on_one_key_or_none() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn joins_on_a_band_in_memory_and_on_disk() {
+    let bands = [
+        "x.k BETWEEN y.id - 1 AND y.id",
+        "x.g = y.g AND x.id > y.k AND x.id <= y.k + y.id % 5 AND x.s < y.s",
+        "(x.hot IS NOT DISTINCT FROM y.hot) AND x.k / 2.0 < y.id / 2.0 + 1 AND y.id <= x.k + x.g - 1",
+    ];
+    for band in bands {
+        agree(150, Thrift::Fast, TIGHT, &every_join(band)).await;
+    }
+    let on_disk = every_join("x.hot % 50 = y.hot % 50 AND x.g = y.g AND x.k BETWEEN y.id - 30 AND y.id");
+    agree(1100, Thrift::Fast, TIGHT, &on_disk[..7]).await;
+    // The end cannot be computed for a row that no key leads to.
+    let guarded = "SELECT a.id, b.id FROM a JOIN b ON a.id + 1 = b.id AND a.k BETWEEN -b.id AND 9000 / b.id";
+    agree(150, Thrift::Fast, TIGHT, &[guarded]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_join_keeps_the_order_that_the_plan_relies_on() {
     let sorted = "(SELECT * FROM a ORDER BY id DESC LIMIT 3900)";
     let queries = ["JOIN", "RIGHT JOIN"]
         .map(|join| format!("SELECT b.s, x.s FROM b {join} {sorted} x ON b.id = x.k ORDER BY x.id DESC"));
     agree(4000, Thrift::Fast, ROOMY, &queries).await;
+    let on_a_band = "SELECT x.id FROM b RIGHT JOIN (SELECT * FROM a ORDER BY id DESC LIMIT 140) x
+                     ON b.g = x.g AND b.id BETWEEN x.k AND x.k + 1 ORDER BY x.id DESC";
+    agree(150, Thrift::Fast, ROOMY, &[on_a_band]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
