@@ -10,6 +10,7 @@ import growth
 import jobs
 import latency
 import limits
+import live
 import nexmark
 import replication
 import scaling
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "growth": growth.larger_table,
     "shapes": shapes.one_row,
     "commits": latency.small_commits,
+    "live": live.beside_pg_ivm,
     "small": small.small_transactions,
     "lookup": latency.single_rows,
     "scan": latency.masked_scan,

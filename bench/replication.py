@@ -57,8 +57,13 @@ def postgres(bench: Bench) -> None:
             times = [_catch_up(name, url, home, source, peer) for _ in range(bench.runs)]
             ours, theirs = (median(side) for side in zip(*times, strict=True))
             print(f"{name:13} {ours:.2f} s, subscriber {theirs:.2f} s: {theirs / ours:.2f} times as fast", flush=True)
+        print(f"subscriber, commit to table: {_delay(url, source, peer, 'SELECT max(n) FROM beats')}", flush=True)
         peer.execute("DROP SUBSCRIPTION peer")
-        _delay(url, home, source)
+        evenkeel(home, [
+            "CREATE MATERIALIZED VIEW branches AS SELECT bid, sum(abalance) FROM pgbench_accounts GROUP BY bid",
+            "CREATE MATERIALIZED VIEW latest AS SELECT max(n) AS n FROM beats"])
+        with servers.evenkeel(home) as (own_url, _), psycopg.connect(own_url, autocommit=True) as own:
+            print(f"evenkeel, commit to view: {_delay(url, source, own, 'SELECT n FROM latest')}")
 
 
 def _catch_up(name: str, url: str, home: Path, source: psycopg.Connection, peer: psycopg.Connection) -> tuple[float, float]:
@@ -80,10 +85,8 @@ def _catch_up(name: str, url: str, home: Path, source: psycopg.Connection, peer:
     return ours, theirs
 
 
-def _delay(url: str, home: Path, source: psycopg.Connection) -> None:
-    """From just before a commit at the source until a query of a view shows it."""
-    evenkeel(home, ["CREATE MATERIALIZED VIEW branches AS SELECT bid, sum(abalance) FROM pgbench_accounts GROUP BY bid",
-                    "CREATE MATERIALIZED VIEW latest AS SELECT max(n) AS n FROM beats"])
+def _delay(url: str, source: psycopg.Connection, copy: psycopg.Connection, last_beat: str) -> str:
+    """From just before a commit at the source, under pgbench's load, until a query of the copy shows it."""
     first = seen = int(_value(source, "INSERT INTO beats SELECT max(n) + 1 FROM beats RETURNING n"))
     sent: list[float] = []
     delays: list[float] = []
@@ -94,21 +97,17 @@ def _delay(url: str, home: Path, source: psycopg.Connection) -> None:
             source.execute("INSERT INTO beats VALUES (%s)", [first + 1 + n])
             time.sleep(0.02)
 
-    with (subprocess.Popen([os.environ["EVENKEEL"], "serve", home, "--pg", "0"], stderr=subprocess.PIPE, text=True) as server,
-          subprocess.Popen([servers.BIN / "pgbench", "-n", "-c4", f"-R{RATE}", "-T600", url], stdout=subprocess.DEVNULL) as load):
+    # PostgreSQL first decodes again the WAL that the slot has kept, which is no part of a steady load.
+    _wait(copy, f"({last_beat}) = {first}")
+    pgbench = [str(servers.BIN / "pgbench"), "-n", "-c4", f"-R{RATE}", "-T600", url]
+    with subprocess.Popen(pgbench, stdout=subprocess.DEVNULL) as load:
         try:
-            assert server.stderr
-            with psycopg.connect(server.stderr.readline().split()[-1], user="bench", autocommit=True) as own:
-                # PostgreSQL first decodes again the WAL that the slot has kept, which is no part of a steady load.
-                _wait(own, f"n = {first} FROM latest")
-                threading.Thread(target=beat, daemon=True).start()
-                while len(delays) < SECONDS * 50:
-                    latest = int(_value(own, "SELECT n FROM latest"))
-                    delays += [time.perf_counter() - sent[n - first] for n in range(seen, latest)]
-                    seen = latest
-                    time.sleep(0.01)
+            threading.Thread(target=beat, daemon=True).start()
+            while len(delays) < SECONDS * 50:
+                latest = int(_value(copy, last_beat))
+                delays += [time.perf_counter() - sent[n - first] for n in range(seen, latest)]
+                seen = latest
+                time.sleep(0.001)
         finally:
             load.kill()
-            server.kill()
-    print(f"commit to view at {RATE} transactions a second: median {median(delays) * 1000:.0f} ms, "
-          f"p99 {quantiles(delays, n=100)[-1] * 1000:.0f} ms")
+    return f"median {median(delays) * 1000:.1f} ms, p99 {quantiles(delays, n=100)[-1] * 1000:.1f} ms"

@@ -15,7 +15,7 @@ BIN = Path(max(glob.glob("/usr/lib/postgresql/*/bin/initdb") or [shutil.which("i
 
 
 @contextmanager
-def postgres() -> Iterator[str]:
+def postgres(*more_settings: str, programs: Path = BIN) -> Iterator[str]:
     """Yields its URL. It has the default settings, fsync too, apart from room for the tables and their log."""
     user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
@@ -25,11 +25,12 @@ def postgres() -> Iterator[str]:
         shutil.chown(folder, user or getpass.getuser())
 
         def own(name: str, *args: str) -> None:
-            subprocess.run([BIN / name, "-D", "data", *args], cwd=folder, user=user, check=True, capture_output=True)
+            subprocess.run([programs / name, "-D", "data", *args], cwd=folder, user=user, check=True, capture_output=True)
 
         own("initdb", "-U", "postgres", "-A", "trust")
         settings = "listen_addresses=127.0.0.1 unix_socket_directories= wal_level=logical shared_buffers=1GB max_wal_size=8GB"
-        own("pg_ctl", "-l", "log", "-o", f"-p {port} " + " ".join(f"-c {it}" for it in settings.split()), "start")
+        options = " ".join(f"-c {it}" for it in [*settings.split(), *more_settings])
+        own("pg_ctl", "-l", "log", "-o", f"-p {port} {options}", "start")
         try:
             yield f"postgres://postgres@127.0.0.1:{port}/postgres"
         finally:

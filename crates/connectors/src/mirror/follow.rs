@@ -16,7 +16,7 @@ use crate::fault::{Fault, Result, stuck};
 use crate::run::Run;
 use crate::settings::now;
 
-/// How long changes wait for others to share their commit: when the source is keeping up, and when it is behind.
+/// How long changes may wait for others to share their commit: when the source is keeping up, and when it is behind.
 const SHORT_BATCH: Duration = Duration::from_millis(50);
 const LONG_BATCH: Duration = Duration::from_secs(2);
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
@@ -73,6 +73,8 @@ struct Follower<'a> {
     proved: Option<String>,
     rests_until: Instant,
     committed: Last<Saved>,
+    /// How long the last commit took. Changes wait no longer than that, so commits take at most half of the time.
+    commit_time: Duration,
     /// With the start of the copies that it was for.
     checkpoint: Option<Last<Instant>>,
     oldest_change: Option<Instant>,
@@ -203,6 +205,7 @@ impl<'a> Follower<'a> {
             proved: None,
             rests_until: Instant::now(),
             committed: Last::now(saved),
+            commit_time: SHORT_BATCH,
             checkpoint: None,
             oldest_change: None,
         })
@@ -334,7 +337,7 @@ impl<'a> Follower<'a> {
         let is_behind = self.probe.as_ref().is_some_and(|it| self.run.is_once || it.started.elapsed() > PROBE_PERIOD);
         let has_waited = self.oldest_change.is_some_and(|since| match is_behind {
             true => since.elapsed() >= LONG_BATCH,
-            false => is_idle || since.elapsed() >= SHORT_BATCH,
+            false => is_idle || since.elapsed() >= self.commit_time.min(SHORT_BATCH),
         });
         let is_fresh = self.mirror.notes.fresh_start.is_some();
         let is_due = has_waited || self.mirror.has_whole_draft() || is_fresh || self.is_position_owed()?;
@@ -368,6 +371,7 @@ impl<'a> Follower<'a> {
 
     /// Commits, unless a table turns out to be stale.
     fn commit(&mut self) -> Result<()> {
+        let started = Instant::now();
         self.mirror.flush_all()?;
         self.prove()?;
         if self.mirror.is_held() {
@@ -379,6 +383,7 @@ impl<'a> Follower<'a> {
         self.mirror.commit(self.run, &saved, is_complete.then_some(time))?;
         self.upstream.acknowledge(saved.position.number);
         self.committed = Last::now(saved);
+        self.commit_time = started.elapsed();
         self.oldest_change = None;
         if !self.mirror.is_copying && self.run.status.state == State::Copying {
             self.run.wait_for(&[]);
