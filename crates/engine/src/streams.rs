@@ -8,7 +8,7 @@ use crate::query::stream::tidied_offset;
 use crate::work::{Consumption, Work};
 
 pub(crate) fn save(work: &mut Work, id: ObjectId, stream: &StreamDetails, offset: &Offset) -> Result<()> {
-    let holds = vec![Hold { table: stream.table, version: offset.version, max_lag: stream.max_lag }];
+    let holds = vec![Hold::new(stream.table, offset.version, stream.max_lag)];
     Ok(work.txn.set_progress(id, Progress { holds, details: serde_json::to_value(offset)? })?)
 }
 

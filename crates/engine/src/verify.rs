@@ -60,9 +60,10 @@ fn check_view(work: &Work, view: &Arc<Object>) -> Result<()> {
         (catalog::view_details(view)?, catalog::progress::<Status>(view)?, work.txn.base());
     let holds = &view.progress.holds;
     let has_expired =
-        holds.iter().any(|hold| snapshot.get(hold.table).is_some_and(|input| hold.version < input.floor()));
+        holds.iter().any(|hold| snapshot.get(hold.table).is_some_and(|input| hold.reach(input) < input.floor()));
     let follows_commits = details.refresh == catalog::Refresh::OnCommit && status.error.is_none();
-    let version = holds.iter().map(|hold| hold.version).max().filter(|_| !follows_commits).unwrap_or(snapshot.version);
+    let reach = |hold: &evenkeel_store::Hold| snapshot.get(hold.table).map_or(hold.version, |input| hold.reach(input));
+    let version = holds.iter().map(reach).max().filter(|_| !follows_commits).unwrap_or(snapshot.version);
     // There is nothing to compare with if the clock or chance made the rows, or if what made them is gone,
     // be it their input or their release.
     if has_expired || status.follows_clock || views::is_of_old_planner(&status) {

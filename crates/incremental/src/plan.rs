@@ -38,6 +38,8 @@ pub enum Mode {
     /// It reads no input twice, turns late rows away and forgets what is behind its watermark.
     Pipeline {
         emits_on_close: bool,
+        /// If not, a join on an interval keeps all its rows, and so takes late ones too.
+        ends_intervals: bool,
     },
 }
 
@@ -122,7 +124,7 @@ pub fn prepare(
     })?;
     let (graph, root, watermarks) = match options.mode {
         Mode::View => (graph, root, Watermarks::default()),
-        Mode::Pipeline { emits_on_close } => forward(&graph, root, emits_on_close)?,
+        Mode::Pipeline { emits_on_close, ends_intervals } => forward(&graph, root, emits_on_close, ends_intervals)?,
     };
     Ok(Plan { program: Program::compile(graph, root, optimised.schema(), session, options)?, watermarks })
 }
@@ -195,11 +197,11 @@ impl Plan {
         aggregate.split_as.filter(|_| graph[aggregate.input].rows / groups.max(1) > most.unsigned_abs())
     }
 
-    /// About how many pairs of rows a full run compares, in the joins that no equality narrows down.
+    /// About how many pairs of rows a full run compares, in the joins that no equality or band narrows down.
     pub fn pairs_compared(&self) -> u64 {
         let graph = &self.program.graph;
         let pairs = |id: &NodeId| match &graph[*id].op {
-            Op::Join(join) if join.on.is_empty() || join.is_banded => {
+            Op::Join(join) if join.on.is_empty() && !join.is_banded => {
                 graph[join.left].rows.saturating_mul(graph[join.right].rows)
             }
             _ => 0,

@@ -46,6 +46,16 @@ impl Frame {
         }
     }
 
+    /// With the columns of `other`, which has the same rows, that this frame lacks.
+    pub fn with_others_of(mut self, other: &Self) -> Self {
+        for (id, array) in other.iter() {
+            if self.get(id).is_none() {
+                self.columns.push((id, array.clone()));
+            }
+        }
+        self
+    }
+
     pub fn set_ints(&mut self, id: ColumnId, values: impl Into<Int64Array>) {
         self.set(id, Arc::new(values.into()));
     }

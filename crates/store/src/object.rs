@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::mask::Masks;
 use crate::segment::{Class, Segment};
+use crate::updates::Updates;
 use crate::{Column, ColumnId, ErasedKeys, Error, Opaque, Result};
 
 pub type Version = i64;
@@ -174,8 +175,7 @@ impl TableDef {
 }
 
 /// The part of an object that moves with its work, and of which only the latest value is kept.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
     pub holds: Vec<Hold>,
     pub details: serde_json::Value,
@@ -189,6 +189,16 @@ pub struct Hold {
     /// The hold lapses once a change has waited this many microseconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_lag: Option<i64>,
+    /// If the holder reads only these columns, the hold moves on by itself over updates of others. See `reach`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Arc<[ColumnId]>>,
+}
+
+impl Hold {
+    /// A hold on every change.
+    pub fn new(table: ObjectId, version: Version, max_lag: Option<i64>) -> Self {
+        Self { table, version, max_lag, columns: None }
+    }
 }
 
 /// What retention has taken from a table.
@@ -245,6 +255,7 @@ pub struct Object {
     /// The catalog revision that last rearranged segments or masks.
     pub(crate) layout: i64,
     pub(crate) expired: Arc<Expired>,
+    pub(crate) updates: Option<Arc<Updates>>,
     pub(crate) parts: Vec<Part>,
 }
 

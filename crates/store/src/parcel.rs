@@ -139,10 +139,20 @@ impl Parcel {
             let masks = masks.iter().map(|mask| self.mask(mask).map(Arc::new)).collect::<Result<Vec<_>>>()?;
             Ok(Part { segment: Arc::new(self.segment(segment, None)?), masks: Masks::default().adding(masks) })
         };
-        let (parts, progress) = (parts.into_iter().map(unpack).collect::<Result<_>>()?, Arc::default());
-        let (created, dropped, defined, touched, layout) = Default::default();
-        let object =
-            Object { id, definition, progress, created, dropped, defined, written, touched, layout, expired, parts };
+        let object = Object {
+            id,
+            definition,
+            progress: Arc::default(),
+            created: 0,
+            dropped: None,
+            defined: 0,
+            written,
+            touched: 0,
+            layout: 0,
+            expired,
+            updates: None,
+            parts: parts.into_iter().map(unpack).collect::<Result<_>>()?,
+        };
         Ok(Table::new(Arc::new(context), pin, Arc::new(object), provisional)?.at(version))
     }
 }

@@ -52,6 +52,10 @@ fn live(object: Option<&Arc<Object>>) -> Option<&Arc<Object>> {
     object.filter(|object| object.dropped.is_none())
 }
 
+fn held(object: Option<&Arc<Object>>) -> impl Iterator<Item = ObjectId> {
+    object.into_iter().flat_map(|object| &object.progress.holds).map(|hold| hold.table)
+}
+
 impl Objects {
     pub fn get(&self, id: ObjectId) -> Option<&Arc<Object>> {
         self.by_id.get(&id)
@@ -61,8 +65,8 @@ impl Objects {
         self.by_id.values()
     }
 
-    pub fn put(&mut self, object: Object) {
-        let new = Arc::new(object);
+    pub fn put(&mut self, object: impl Into<Arc<Object>>) {
+        let new = object.into();
         let old = self.by_id.insert(new.id, new.clone());
         if new.dropped.is_some() {
             self.dropped.insert(new.id);
@@ -82,14 +86,11 @@ impl Objects {
     }
 
     fn reindex(&mut self, id: ObjectId, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
-        let held = |object: Option<&Arc<Object>>| -> Vec<ObjectId> {
-            object.iter().flat_map(|object| &object.progress.holds).map(|hold| hold.table).collect()
-        };
-        if held(old) != held(new) {
+        if !held(old).eq(held(new)) {
             for table in held(old) {
                 self.holds.remove(&(table, id));
             }
-            self.holds.extend(held(new).into_iter().map(|table| (table, id)));
+            self.holds.extend(held(new).map(|table| (table, id)));
         }
         if old.zip(new).is_some_and(|(old, new)| Arc::ptr_eq(&old.definition, &new.definition)) {
             return;

@@ -7,12 +7,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use parking_lot::Mutex;
-
 use crate::catalog::Catalog;
 use crate::folder::{Folder, INCOMING};
+use crate::latest::Latest;
 use crate::segment::Memo;
-use crate::sharing::{Lease, Machine, Pin, Registry, Server, Watchers, writer_of};
+use crate::sharing::{Lease, Machine, Registry, Server, Watchers, writer_of};
 use crate::{
     Column, Error, Hold, Locks, LogEntry, Object, ObjectId, Result, Site, Snapshot, Sorter, Stop, Transaction, Version,
 };
@@ -31,6 +30,8 @@ pub struct Config {
     pub clock: Arc<dyn Fn() -> i64 + Send + Sync>,
     /// Gives what can end the work of the thread that calls it.
     pub stop: fn() -> Stop,
+    /// Gives the object whose lock the writers of a table hold. A compaction takes it too.
+    pub keeper: fn(&Snapshot, ObjectId) -> ObjectId,
 }
 
 impl Default for Config {
@@ -43,6 +44,7 @@ impl Default for Config {
             inline_bytes: 128 << 10,
             clock: Arc::new(clock),
             stop: Stop::default,
+            keeper: |_, table| table,
         }
     }
 }
@@ -55,18 +57,10 @@ pub(crate) struct Context {
     pub catalog: Catalog,
     pub registry: Arc<dyn Registry>,
     pub lease: Arc<Lease>,
-    latest: Mutex<Arc<Snapshot>>,
+    pub latest: Latest,
     /// Of sorted runs in memory.
     pub sort_bytes: AtomicUsize,
     pub watchers: Watchers,
-}
-
-/// A commit as it now stands in the catalog.
-pub(crate) struct Saved {
-    pub revision: i64,
-    pub version: Version,
-    pub committed_at: i64,
-    pub objects: Vec<Object>,
 }
 
 impl Context {
@@ -85,7 +79,7 @@ impl Context {
             catalog,
             registry,
             lease,
-            latest: Mutex::default(),
+            latest: Latest::default(),
             sort_bytes: AtomicUsize::new(0),
             watchers: Watchers::default(),
         }
@@ -106,43 +100,6 @@ impl Context {
     /// A worker holds several copies of its chunk at a time: as read, sorted, applied and encoded.
     pub fn chunk_bytes(&self) -> usize {
         (self.config.memory_limit / 12 / self.workers()).clamp(1 << 10, 64 << 20)
-    }
-
-    /// Shows a commit of this process without reading it back. If another revision came between, the next reader
-    /// reads both from the catalog.
-    pub fn install(&self, saved: Saved) {
-        let mut latest = self.latest.lock();
-        if latest.revision + 1 != saved.revision {
-            return;
-        }
-        let mut objects = latest.objects.clone();
-        for mut object in saved.objects {
-            // Upkeep may have rearranged an object whose rows the commit did not write.
-            if let Some(known) = objects.get(object.id).filter(|known| known.layout != object.layout) {
-                object.parts.clone_from(&known.parts);
-                object.layout = known.layout;
-                object.expired = known.expired.clone();
-            }
-            objects.put(object);
-        }
-        let Saved { revision, version, committed_at, .. } = saved;
-        *latest = Arc::new(Snapshot { version, committed_at, revision, objects });
-    }
-
-    /// The latest snapshot, and a pin that keeps its files.
-    pub fn snapshot(&self) -> Result<(Arc<Snapshot>, Pin)> {
-        let mut latest = self.latest.lock();
-        // Pinning finds out whether an idle lease has been lost, and `hold` then takes another.
-        let _probe = self.catalog.is_shared().then(|| self.lease.pin(latest.revision));
-        if self.catalog.exists() {
-            let _ = self.lease.hold();
-        }
-        let known = self.lease.pin(latest.revision);
-        match self.catalog.newer_than(&latest)? {
-            Some(newer) => *latest = Arc::new(newer),
-            None => return Ok((latest.clone(), known)),
-        }
-        Ok((latest.clone(), known.moved_to(latest.revision)))
     }
 }
 
@@ -234,6 +191,11 @@ impl Store {
         Transaction::new(self.clone())
     }
 
+    /// The latest version that this process knows of, which has its own commits. It keeps no file from being deleted.
+    pub fn last_seen(&self) -> Arc<Snapshot> {
+        self.context.latest.known()
+    }
+
     /// Waits for other writers of these objects. A transaction begun after this has no conflict on them.
     pub fn lock(&self, objects: &BTreeSet<ObjectId>) -> Result<Locks> {
         self.context.registry.lock_objects(objects, &self.context.stop())
@@ -274,12 +236,13 @@ impl Store {
 
     /// Whether a change has waited longer than the hold allows, or has expired already.
     pub fn has_lapsed(&self, hold: &Hold, table: &Object) -> Result<bool> {
-        let (Some(max_lag), true) = (hold.max_lag, table.written > hold.version) else {
-            return Ok(hold.version < table.floor());
-        };
-        let oldest = self.context.catalog.first_change_after(table.id, hold.version)?;
-        Ok(hold.version < table.floor()
-            || oldest.is_some_and(|entry| entry.committed_at < self.now().saturating_sub(max_lag)))
+        let seen = hold.reach(table);
+        if seen < table.floor() {
+            return Ok(true);
+        }
+        let Some(max_lag) = hold.max_lag.filter(|_| table.written > seen) else { return Ok(false) };
+        let oldest = self.context.catalog.first_change_after(table.id, seen)?;
+        Ok(oldest.is_some_and(|entry| entry.committed_at < self.now().saturating_sub(max_lag)))
     }
 
     /// What the table's retention promises, whether or not VACUUM has caught up with it.

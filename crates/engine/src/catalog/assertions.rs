@@ -108,10 +108,10 @@ fn in_order<'a>(snapshot: &'a Snapshot, assertions: impl IntoIterator<Item = &'a
     guards
 }
 
-/// As [`downstream`], with each assertion before all that it could hold, and with all that one has held in `base`.
+/// The views that the changes concern, each after those that it reads, with each assertion before all that it could hold, and with all that one has held in `base`.
 pub fn refresh_order(base: &Snapshot, state: &Snapshot, mut changed: BTreeSet<ObjectId>) -> Vec<ObjectId> {
     let order = loop {
-        let order = downstream(state, &changed);
+        let order = super::graph::concerned(state, &changed);
         let known = changed.len();
         let was_holding = order.iter().filter_map(|&id| base.get(id)).filter(|it| holds(it) && is_violated(it));
         changed.extend(was_holding.flat_map(|assertion| inputs(base, assertion)));

@@ -3,10 +3,10 @@
 //! Every question here costs as much as its answer is long, however many other objects there are. The store keeps the
 //! graph with each snapshot, and updates it by the definitions that have changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use evenkeel_store::{Index, Object, ObjectId, Snapshot};
+use evenkeel_store::{Hold, Index, Object, ObjectId, Snapshot};
 use imbl::{OrdMap, OrdSet};
 
 use super::assertions::OnViolation;
@@ -162,29 +162,85 @@ pub fn all_sources(snapshot: &Snapshot, object: &Object) -> Result<Vec<Arc<Objec
 ///
 /// It goes by holds, which reach through plain views to the tables beneath.
 pub fn downstream(snapshot: &Snapshot, targets: &BTreeSet<ObjectId>) -> Vec<ObjectId> {
-    fn visit(snapshot: &Snapshot, id: ObjectId, seen: &mut BTreeSet<ObjectId>, order: &mut Vec<ObjectId>) {
-        if seen.insert(id) {
-            let readers = snapshot.holders(id).filter(|holder| is_refreshed(holder)).map(|reader| reader.id);
-            let output = snapshot.get(id).and_then(|object| output(object));
-            readers.chain(output).for_each(|next| visit(snapshot, next, seen, order));
-            order.push(id);
-        }
-    }
-    let mut seen = BTreeSet::new();
-    let mut order = Vec::new();
-    targets.iter().for_each(|&id| visit(snapshot, id, &mut seen, &mut order));
-    order.reverse();
-    order
+    reached(snapshot, targets, &|_, _| true)
 }
 
-/// What a write to `targets` is likely to write too.
-pub fn affected(snapshot: &Snapshot, targets: &BTreeSet<ObjectId>) -> BTreeSet<ObjectId> {
+/// As `downstream`, without the views for which a table's updates have been in other columns than theirs.
+pub(super) fn concerned(snapshot: &Snapshot, changed: &BTreeSet<ObjectId>) -> Vec<ObjectId> {
+    reached(snapshot, changed, &|input, reader| {
+        // What a view or a pipeline writes is not known yet.
+        let is_settled = !is_refreshed(input) && writer(snapshot, input).is_none();
+        let passes_over =
+            |hold: &Hold| hold.table == input.id && hold.columns.is_some() && !is_unseen(snapshot, input, hold);
+        !(is_settled && reader.progress.holds.iter().any(passes_over))
+    })
+}
+
+/// Whether a table has rows, or columns, that the holder has not seen.
+pub fn is_unseen(snapshot: &Snapshot, table: &Object, hold: &Hold) -> bool {
+    table.written > hold.reach(table) || (table.defined > hold.version && table.defined == snapshot.version)
+}
+
+/// Says whether to go on from an object to a view or pipeline that reads it.
+type Follows<'a> = &'a dyn Fn(&Object, &Object) -> bool;
+
+fn reached(snapshot: &Snapshot, targets: &BTreeSet<ObjectId>, follows: Follows) -> Vec<ObjectId> {
+    struct Search<'a> {
+        snapshot: &'a Snapshot,
+        follows: Follows<'a>,
+        seen: HashSet<ObjectId>,
+        order: Vec<ObjectId>,
+    }
+    impl Search<'_> {
+        fn visit(&mut self, id: ObjectId) {
+            if !self.seen.insert(id) {
+                return;
+            }
+            let Self { snapshot, follows, .. } = *self;
+            let object = snapshot.get(id);
+            let is_next = |reader: &&Arc<Object>| is_refreshed(reader) && object.is_none_or(|it| follows(it, reader));
+            let readers = snapshot.holders(id).filter(is_next).map(|reader| reader.id);
+            readers.chain(object.and_then(|it| output(it))).for_each(|next| self.visit(next));
+            self.order.push(id);
+        }
+    }
+    let mut search = Search { snapshot, follows, seen: HashSet::new(), order: Vec::new() };
+    targets.iter().for_each(|&id| search.visit(id));
+    search.order.reverse();
+    search.order
+}
+
+/// `targets`, and the views, pipelines and outputs that refresh with them unasked.
+fn moving(snapshot: &Snapshot, targets: &BTreeSet<ObjectId>) -> impl Iterator<Item = ObjectId> {
     let moves = |id: &ObjectId| {
         let Some(object) = snapshot.get(*id) else { return true };
         let mover = writer(snapshot, object).unwrap_or(object);
         let is_manual = Details::of(mover).ok().and_then(Details::view).is_some_and(|it| it.refresh == Refresh::Manual);
         targets.contains(id) || targets.contains(&mover.id) || !is_manual
     };
-    let moving = downstream(snapshot, targets).into_iter().filter(moves);
-    moving.flat_map(|id| owned(snapshot, id).map(|table| table.id).chain([id])).collect()
+    downstream(snapshot, targets).into_iter().filter(moves)
+}
+
+/// What a write to `targets` is likely to write too.
+pub fn affected(snapshot: &Snapshot, targets: &BTreeSet<ObjectId>) -> BTreeSet<ObjectId> {
+    moving(snapshot, targets).flat_map(|id| owned(snapshot, id).map(|table| table.id).chain([id])).collect()
+}
+
+/// The keepers of all that is `affected`.
+pub fn locks_for(snapshot: &Snapshot, targets: &BTreeSet<ObjectId>) -> BTreeSet<ObjectId> {
+    moving(snapshot, targets).map(|id| keeper(snapshot, id)).collect()
+}
+
+/// The object whose lock stands for that of `id`. The engine's own tables are written with their owner, and a view of
+/// one input with that input, so a table under hundreds of such views needs one lock.
+pub fn keeper(snapshot: &Snapshot, id: ObjectId) -> ObjectId {
+    let above = |id: &ObjectId| {
+        let object = snapshot.get(*id)?;
+        match (Details::of(object).ok()?, object.progress.holds.as_slice()) {
+            (Details::Internal { owner, .. }, _) => Some(*owner).filter(|owner| owner != id),
+            (Details::MaterializedView(view), [only]) if view.refresh == Refresh::OnCommit => Some(only.table),
+            _ => None,
+        }
+    };
+    std::iter::successors(Some(id), above).last().unwrap_or(id)
 }

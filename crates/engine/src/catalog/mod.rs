@@ -29,7 +29,8 @@ pub use self::audits::{Audit, add_audit, audits};
 pub use self::columns::{SqlColumn, columns_for};
 pub use self::details::*;
 pub use self::graph::{
-    Trait, affected, all_dependents, all_sources, dependents, downstream, having, indexes, of_kind, owned, source_ids,
+    Trait, affected, all_dependents, all_sources, dependents, downstream, having, indexes, is_unseen, keeper,
+    locks_for, of_kind, owned, source_ids,
 };
 pub use self::health::{check_readable, check_readable_at, upstream_failure};
 pub use self::names::*;

@@ -90,6 +90,9 @@ pub struct Course {
     /// Whether all of those carry its id in the quarantine. In formats 1 and 2 they have only its name.
     #[serde(default)]
     pub tags_late_rows: bool,
+    /// Whether its joins on an interval forget rows, and turn late ones away. Those of formats 1 and 2 take every row.
+    #[serde(default)]
+    pub ends_intervals: bool,
     /// Whether its output has the columns or the key that an earlier release gave it, and this one would not.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherits_shape: bool,

@@ -38,6 +38,7 @@ pub(crate) fn catch_up(work: &mut Work) -> Result<()> {
     watermarks::advance(work)?;
     views::settle(work)?;
     views::settle_indexes(work)?;
+    work.changes = Arc::default();
     delta::check(&work.txn)
 }
 
@@ -71,7 +72,8 @@ pub(crate) fn transact_without_upkeep<T>(
     notices: &mut Vec<String>,
     mut action: impl FnMut(&mut Work) -> Result<T>,
 ) -> Result<(T, Vec<ObjectId>)> {
-    let mut locked = catalog::affected(db.store.begin()?.base(), targets);
+    // Locks only save second tries, so a view that another process has just made may go without.
+    let mut locked = catalog::locks_for(&db.store.last_seen(), targets);
     let statement = &catalog::signed(Backend::of(session).as_ref().and_then(|it| it.client.user.as_deref()), statement);
     for attempt in 0..MOST_ATTEMPTS {
         let locks = db.store.lock(&locked)?;
@@ -107,13 +109,16 @@ pub(crate) enum Tried {
 
 /// Commits a transaction that has settled, unless another has got in its way.
 pub(crate) fn try_commit(txn: Transaction, statement: &str) -> Result<Tried> {
-    let mut read = txn.reads();
-    read.retain(|&id| txn.base().get(id).is_some());
+    let before = txn.restarted();
+    let read = || {
+        let existing = before.reads().into_iter().filter(|&id| before.base().get(id).is_some());
+        existing.map(|id| catalog::keeper(before.base(), id)).collect()
+    };
     let edited = txn.edited().collect();
     Ok(match txn.commit(statement)? {
         Commit::Done(Some(_)) => Tried::Done { edited },
         Commit::Done(None) => Tried::Done { edited: Vec::new() },
-        Commit::Conflict => Tried::Conflict { read },
+        Commit::Conflict => Tried::Conflict { read: read() },
     })
 }
 

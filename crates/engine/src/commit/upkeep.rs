@@ -27,7 +27,7 @@ pub(crate) fn after_commit(
         return;
     }
     let run = || -> Result<()> {
-        let snapshot = db.store.begin()?.base().clone();
+        let snapshot = db.store.last_seen();
         if edited.iter().filter_map(|&id| snapshot.get(id)).any(|object| catalog::is_retired(object)) {
             release_dropped_sources(db, notices)?;
         }

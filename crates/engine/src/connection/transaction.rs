@@ -266,7 +266,7 @@ impl Connection {
             let Some(mut first) = first.take().filter(|first| is_untouched(before, now, &first.txn.reads())) else {
                 return redo(work, &seen, &shown, &writes);
             };
-            first.txn.catch_up(now, &catalog::affected(now, &targets))?;
+            first.txn.catch_up(now, || catalog::affected(now, &targets))?;
             *work = first;
             Ok(())
         })

@@ -133,7 +133,7 @@ impl Drain {
     }
 
     fn hold(&self, version: Version) -> Hold {
-        Hold { table: self.link.details.table.unwrap_or_default(), version, max_lag: self.max_lag }
+        Hold::new(self.link.details.table.unwrap_or_default(), version, self.max_lag)
     }
 
     fn save(&mut self, offset: Offset) -> Result<()> {

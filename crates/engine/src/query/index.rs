@@ -32,7 +32,8 @@ impl Index {
         let mut found = Vec::new();
         for (object, index) in catalog::indexes(txn.state(), table.object().id) {
             let Some(entries) = index.entries.and_then(|id| txn.state().get(id)) else { continue };
-            let is_current = entries.progress.holds.first().is_some_and(|hold| hold.version >= table.object().written);
+            let is_current =
+                entries.progress.holds.first().is_some_and(|hold| hold.reach(table.object()) >= table.object().written);
             if let Some(held) =
                 catalog::narrow_columns(entries, table.def()).filter(|_| is_current && table.is_current())
             {

@@ -174,7 +174,8 @@ impl Refresher<'_> {
         let is_behind = base.get(id).is_some_and(|input| input.written > since);
         let log = if is_behind { self.work.db.store.log(id, since, base.version)? } else { Vec::new() };
         let (added, removed) = log.iter().fold((0, 0), |sum, entry| (sum.0 + entry.added, sum.1 + entry.removed));
-        let changed = self.work.txn.rows_changed(id) + (added + removed) as u64;
+        let own_changes = if input.object().written > since { self.work.txn.rows_changed(id) } else { 0 };
+        let changed = own_changes + (added + removed) as u64;
         if changed == 0 {
             sizes.rows_aside += rows;
         } else {

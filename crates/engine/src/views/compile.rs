@@ -11,7 +11,7 @@ use evenkeel_corrections::for_each_expr;
 use evenkeel_incremental::{Facts, Gate, GateKind, Input, Mode, Options, PrepareError, Reading, watermarks_read};
 use evenkeel_store::{ColumnId, Definition, ObjectId};
 
-use crate::catalog::ViewDetails;
+use crate::catalog::{self, PipelineDetails, Status, ViewDetails};
 use crate::layout::Follow;
 use crate::query::{Provider, Resolver};
 use crate::sql::PlannedQuery;
@@ -55,8 +55,7 @@ pub(crate) fn compile(
     let found = resolver.finish();
 
     let scans: RefCell<Vec<Scanned>> = RefCell::default();
-    let mode =
-        details.pipeline.map_or(Mode::View, |pipeline| Mode::Pipeline { emits_on_close: pipeline.emits_on_close });
+    let mode = mode(work, id, details)?;
     let options = Options { split: split.clone(), max_cell_rows: work.db.max_cell_rows, mode };
     let prepared = match found.not_incremental.as_ref().filter(|_| mode == Mode::View) {
         Some(reason) => Err(PrepareError::NotIncremental(reason.clone())),
@@ -100,6 +99,13 @@ pub(crate) fn compile(
     });
     work.db.plans.insert(work.txn.state(), id, compiled.clone());
     Ok(compiled)
+}
+
+fn mode(work: &Work, id: ObjectId, details: &ViewDetails) -> Result<Mode> {
+    let Some(PipelineDetails { emits_on_close, .. }) = details.pipeline else { return Ok(Mode::View) };
+    let status = work.txn.state().get(id).map(|stored| catalog::progress::<Status>(stored)).transpose()?;
+    let course = status.and_then(|status| status.pipeline);
+    Ok(Mode::Pipeline { emits_on_close, ends_intervals: emits_on_close || course.is_none_or(|it| it.ends_intervals) })
 }
 
 fn orders_by_arrival(query: &LogicalPlan) -> Result<bool> {

@@ -1,13 +1,11 @@
 //! What an incremental plan reads and writes during one refresh.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float64Type};
 use evenkeel_incremental::{Access, Batches, Data, Delta, InputId, Plan, Source, StateId, Stretch, WatermarkId};
-use evenkeel_store::{Change, Column, Frame, FrameIter, KeySet, ObjectId, Table, Task, Version, system};
-use rayon::prelude::*;
+use evenkeel_store::{Change, Column, Frame, FrameIter, KeySet, ObjectId, Table, Task, system};
 
 use super::choice::Limits;
 use super::narrow::Route;
@@ -17,9 +15,6 @@ use super::tables;
 use crate::layout::{Layout, as_type};
 use crate::work::{Compiled, Scanned};
 use crate::{Error, Result};
-
-/// Fewer changed rows are not worth waking another thread for.
-const PARALLEL_ROWS: usize = 4096;
 
 pub(super) struct Tables<'a, 'w> {
     pub refresher: &'a mut Refresher<'w>,
@@ -36,22 +31,6 @@ pub(super) enum Feed<'a> {
     View(BTreeMap<WatermarkId, (i64, i64)>),
     /// Some new rows of each input, and the pipeline's watermark before and after them.
     Pipeline(&'a [Frame], (i64, i64)),
-}
-
-/// The rows added and removed since version `since`, unless they take more than `most_bytes`.
-pub(super) fn changes(table: &Table, since: Version, columns: &[Column], most_bytes: usize) -> Result<Option<Frame>> {
-    // A raised position changes a row's source time and its arrival, and nothing else of it.
-    let with_raises = columns.iter().any(|column| [system::SOURCE_TIME, system::ARRIVAL].contains(&column.id));
-    let tasks = table.changes(since, columns, with_raises);
-    let is_small = tasks.iter().map(|task| task.rows).sum::<usize>() < PARALLEL_ROWS;
-    let taken = AtomicUsize::new(0);
-    let fits = |frame: &Frame| taken.fetch_add(frame.size(), Ordering::Relaxed) <= most_bytes;
-    let run = |tasks| Task::run(tasks).take_while(|it| it.as_ref().map_or(true, fits)).collect::<Result<Vec<_>, _>>();
-    let frames = match is_small {
-        true => run(tasks)?,
-        false => tasks.into_par_iter().map(|task| run(vec![task])).collect::<Result<Vec<_>, _>>()?.concat(),
-    };
-    Ok((taken.into_inner() <= most_bytes).then(|| Frame::concat(&frames)).transpose()?)
 }
 
 pub(super) fn weights(changes: &Frame) -> Vec<i64> {
@@ -179,7 +158,9 @@ impl Data for Tables<'_, '_> {
         if table.object().written <= since {
             return Ok(Delta::empty(&shown.schema));
         }
-        let changes = changes(&table, since, &shown.needed(), self.limits.bytes.unwrap_or(usize::MAX))?;
+        let most_bytes = self.limits.bytes.unwrap_or(usize::MAX);
+        let changes =
+            self.refresher.work.changes.of(&table, since, &shown.needed(), most_bytes, &self.refresher.meter)?;
         let changes =
             changes.ok_or_else(|| Error::limit("the change does not fit in its share of the memory limit"))?;
         Ok(Delta { rows: shown.batch(&changes)?, weights: weights(&changes) })

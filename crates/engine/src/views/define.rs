@@ -102,8 +102,7 @@ pub(crate) fn rebuild(work: &mut Work, id: ObjectId) -> Result<()> {
     let compiled = compile_checked(work, id, catalog::view_details(&view)?)?;
     compiled.inputs.iter().try_for_each(|&input| work.txn.touch(input))?;
     // The holds are what orders the view after its inputs.
-    let holds =
-        compiled.inputs.iter().map(|&table| Hold { table, version: work.txn.base().version, max_lag: None }).collect();
+    let holds = compiled.inputs.iter().map(|&table| Hold::new(table, work.txn.base().version, None)).collect();
     let status = Status {
         needs_build: true,
         split: BTreeSet::new(),

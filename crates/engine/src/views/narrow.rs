@@ -13,6 +13,7 @@ use evenkeel_store::{
 };
 
 use super::choice::{SMALL_CHANGE_ROWS, allowance};
+use super::holds::{self, reach};
 use super::refresh::Refresher;
 use super::{data, tables};
 use crate::Result;
@@ -235,7 +236,7 @@ pub(super) enum Backlog {
 
 /// `None` if it is up to date.
 pub(super) fn backlog(work: &Work, id: ObjectId, input: &Table) -> Result<Option<Backlog>> {
-    Ok(match work.txn.read(id)?.progress.holds.first().map(|hold| hold.version) {
+    Ok(match work.txn.read(id)?.progress.holds.first().map(|hold| reach(&work.txn, hold)) {
         Some(since) if since >= input.object().written => None,
         Some(since) if since >= input.object().floor() => Some(Backlog::Since(since)),
         _ => Some(Backlog::Everything),
@@ -252,7 +253,7 @@ pub(super) fn take_in(
     rows: impl Fn(&Frame) -> Result<RecordBatch>,
 ) -> Result<()> {
     let changes = match backlog {
-        Backlog::Since(since) => data::changes(input, since, columns, allowance(&work.db))?,
+        Backlog::Since(since) => work.changes.of(input, since, columns, allowance(&work.db), input.meter())?,
         Backlog::Everything => None,
     };
     match changes {
@@ -271,8 +272,12 @@ pub(super) fn take_in(
             work.txn.apply(id, &staging.finish()?)?;
         }
     }
-    let hold =
-        Hold { table: input.object().id, version: work.txn.state().version, max_lag: Some(super::refresh::MAX_LAG) };
+    let hold = Hold {
+        table: input.object().id,
+        version: work.txn.state().version,
+        max_lag: Some(super::refresh::MAX_LAG),
+        columns: holds::own_columns(columns),
+    };
     Ok(work.txn.set_progress(id, Progress { holds: vec![hold], ..Progress::default() })?)
 }
 

@@ -11,7 +11,7 @@ use super::choice::{Choice, Course, Limits};
 use super::compile::compile;
 use super::data::{Feed, Tables};
 use super::setback::{leave_behind, owe_retry};
-use super::tables;
+use super::{holds, tables};
 use crate::catalog::{self, DAY_MICROS, Refreshed, Status, ViewDetails, marks, upstream_failure};
 use crate::work::{Compiled, Due, FailedRefresh, Work};
 use crate::{Error, ErrorKind, Result};
@@ -96,7 +96,9 @@ impl<'w> Refresher<'w> {
         let details = catalog::view_details(&view)?.clone();
         let status: Status = catalog::progress(&view)?;
         let now = work.db.store.now().max(status.clock.unwrap_or(i64::MIN));
-        Ok(Self { work, id, details, status, meter: meter.clone(), holds: view.progress.holds.clone(), now })
+        let reached = |hold: &Hold| Hold::new(hold.table, holds::reach(&work.txn, hold), hold.max_lag);
+        let holds = view.progress.holds.iter().map(reached).collect();
+        Ok(Self { work, id, details, status, meter: meter.clone(), holds, now })
     }
 
     pub fn compile(&self) -> Result<Arc<Compiled>> {
@@ -207,8 +209,7 @@ impl<'w> Refresher<'w> {
 
     /// Records that it has caught up.
     pub fn save(&mut self, compiled: &Compiled, max_lag: Option<i64>) -> Result<()> {
-        let version = self.work.txn.state().version;
-        let holds = compiled.inputs.iter().map(|&table| Hold { table, version, max_lag }).collect();
+        let holds = holds::after_refresh(compiled, self.work.txn.state().version, max_lag)?;
         self.status.error = None;
         self.status.setback = None;
         self.status.owes_retry = false;

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use evenkeel_error::Code;
-use evenkeel_store::{Object, ObjectId, Snapshot, Transaction};
+use evenkeel_store::{Hold, Object, ObjectId, Snapshot, Transaction};
 
+use super::holds;
+use super::parallel::Wave;
 use super::refresh::refresh;
 use crate::catalog::assertions::{self, Holdup};
 use crate::catalog::{self, Refresh, Status, Trait, marks, upstream_failure};
@@ -14,18 +16,21 @@ use crate::{Error, Result, watermarks};
 
 /// Whether an input has rows, or columns, that the view has not seen.
 fn is_behind(snapshot: &Snapshot, view: &Object) -> bool {
-    let is_ahead = |input: &Object, version| {
-        input.written > version || (input.defined > version && input.defined == snapshot.version)
-    };
-    view.progress.holds.iter().any(|hold| snapshot.get(hold.table).is_some_and(|input| is_ahead(input, hold.version)))
+    let is_unseen =
+        |hold: &Hold| snapshot.get(hold.table).is_some_and(|input| catalog::is_unseen(snapshot, input, hold));
+    view.progress.holds.iter().any(is_unseen)
 }
 
 /// Whether a refresh would change the view, or whether it can be read.
 pub(crate) fn is_outdated(txn: &Transaction, view: &Object) -> Result<bool> {
     let state = txn.state();
+    let mut is_behind = is_behind(state, view);
+    if is_behind && catalog::output(view).is_none() {
+        return Ok(true);
+    }
     let status = catalog::progress::<Status>(view)?;
     let inputs = || view.progress.holds.iter().map(|hold| hold.table);
-    let mut is_behind = is_behind(state, view) || status.is_passed_by(txn.store().now());
+    is_behind |= status.is_passed_by(txn.store().now());
     for &(id, seen) in &status.watermarks {
         is_behind |= marks::current(txn, id)? != seen;
     }
@@ -77,39 +82,57 @@ fn refresh_from(work: &mut Work, mut changed: BTreeSet<ObjectId>) -> Result<()> 
     let due = std::mem::take(&mut work.due);
     changed.extend(due.keys());
     let mut holdup = Holdup::of(work.txn.state());
+    let mut wave = Wave::default();
     for id in assertions::refresh_order(work.txn.base(), work.txn.state(), changed) {
-        let state = work.txn.state();
-        let Some(view) = state.get(id).filter(|view| catalog::is_refreshed(view)) else {
+        let Some(view) = work.txn.state().get(id).filter(|view| catalog::is_refreshed(view)).cloned() else {
             continue;
         };
-        if let Some(cause) = holdup.of_view(id) {
-            match due.get(&id) {
-                None | Some(Due::IfBehind | Due::Scheduled) => continue,
-                Some(_) => {
-                    return Err(Code::Violation.error(format!("{} is held, because {cause}", catalog::describe(view))));
-                }
-            }
-        }
-        let is_assertion = assertions::of(view).is_some();
         let asked = due.get(&id).copied();
-        let is_due = match asked {
-            None => false,
-            Some(Due::IfBehind) => is_outdated(&work.txn, view)?,
-            Some(Due::Scheduled) => true,
-            Some(_) => !has_nothing_to_do(&work.txn, view, asked)?,
-        };
-        if is_due || (is_outdated(&work.txn, view)? && is_on_schedule(view, state.committed_at)?) {
-            let (was_sound, what) = (catalog::progress::<Status>(view)?.error.is_none(), catalog::describe(view));
-            // A write leaves a failing view behind and goes on. A deployment must not.
-            if let Some(error) = refresh(work, id, asked)?.error.filter(|_| work.is_deploying && was_sound) {
-                return Err(Error::invalid(format!("{what} would fail: {error}")));
+        let is_assertion = assertions::of(&view).is_some();
+        let goes_alone = asked.is_some() || is_assertion || work.is_deploying || catalog::output(&view).is_some();
+        if goes_alone || view.progress.holds.iter().any(|hold| wave.has(hold.table)) {
+            wave.run(work)?;
+        }
+        // The wave may have bound it to other columns.
+        let view = work.txn.state().object(id)?.clone();
+        if let Some(cause) = holdup.of_view(id) {
+            if !matches!(asked, None | Some(Due::IfBehind | Due::Scheduled)) {
+                return Err(Code::Violation.error(format!("{} is held, because {cause}", catalog::describe(&view))));
             }
+            holds::pin(&mut work.txn, id)?;
+        } else if !is_due(&work.txn, &view, asked)? {
+            if is_behind(work.txn.state(), &view) {
+                holds::pin(&mut work.txn, id)?;
+            }
+        } else if goes_alone {
+            refresh_alone(work, &view, asked)?;
             if is_assertion {
                 holdup = Holdup::of(work.txn.state());
             }
+        } else {
+            wave.add(id, &catalog::progress::<Status>(&view)?.narrow_tables);
         }
     }
-    Ok(())
+    wave.run(work)
+}
+
+fn is_due(txn: &Transaction, view: &Object, asked: Option<Due>) -> Result<bool> {
+    let is_asked = match asked {
+        None => false,
+        Some(Due::IfBehind) => is_outdated(txn, view)?,
+        Some(Due::Scheduled) => true,
+        Some(_) => !has_nothing_to_do(txn, view, asked)?,
+    };
+    Ok(is_asked || (is_outdated(txn, view)? && is_on_schedule(view, txn.state().committed_at)?))
+}
+
+fn refresh_alone(work: &mut Work, view: &Object, asked: Option<Due>) -> Result<()> {
+    let was_sound = catalog::progress::<Status>(view)?.error.is_none();
+    // A write leaves a failing view behind and goes on. A deployment must not.
+    match refresh(work, view.id, asked)?.error.filter(|_| work.is_deploying && was_sound) {
+        Some(error) => Err(Error::invalid(format!("{} would fail: {error}", catalog::describe(view)))),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn request_refresh(work: &mut Work, kind: ObjectKind, name: &Name, mode: Option<RefreshMode>) -> Result<()> {

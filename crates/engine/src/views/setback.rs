@@ -53,6 +53,7 @@ pub(super) fn owe_retry(work: &mut Work, id: ObjectId, is_far_behind: bool) -> R
 }
 
 fn record(work: &mut Work, id: ObjectId, mut status: Status) -> Result<Refreshed> {
+    super::holds::pin(&mut work.txn, id)?;
     let view = work.txn.read(id)?.clone();
     status.refreshed_at = work.txn.state().committed_at;
     work.txn

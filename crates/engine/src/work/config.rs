@@ -18,7 +18,8 @@ impl Default for Config {
     fn default() -> Self {
         let memory_limit = machine_memory().map_or(4 << 30, |bytes| bytes / 2);
         let stop = evenkeel_error::interrupt::for_store;
-        let store = evenkeel_store::Config { memory_limit, stop, ..evenkeel_store::Config::default() };
+        let keeper = crate::catalog::keeper;
+        let store = evenkeel_store::Config { memory_limit, stop, keeper, ..evenkeel_store::Config::default() };
         Self {
             store,
             max_cell_rows: evenkeel_incremental::Options::default().max_cell_rows,

@@ -2,6 +2,7 @@
 //! with its clock and time zone, and what the database's connections share.
 
 mod access;
+mod changes;
 mod config;
 mod link;
 mod plans;
@@ -17,6 +18,7 @@ use evenkeel_store::{ObjectId, Transaction, Version};
 use imbl::OrdMap;
 
 pub(crate) use self::access::Access;
+use self::changes::Changes;
 pub use self::config::Config;
 pub use self::link::{Connectors, Link, State, Status as LinkStatus, TableShape};
 pub(crate) use self::link::{set_link_options, sweep_secrets};
@@ -51,6 +53,7 @@ pub(crate) struct Work {
     pub event_times: BTreeMap<ObjectId, Option<i64>>,
     /// Is told if a refresh that was asked for fails on its data. It outlives the transaction, which then fails too.
     pub failed_refresh: Option<Arc<OnceLock<FailedRefresh>>>,
+    pub changes: Arc<Changes>,
 }
 
 pub(crate) struct FailedRefresh {
@@ -127,6 +130,7 @@ impl Work {
             is_deploying: false,
             event_times: BTreeMap::new(),
             failed_refresh: None,
+            changes: Arc::default(),
         })
     }
 

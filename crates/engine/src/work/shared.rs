@@ -20,11 +20,17 @@ use crate::cluster::Cluster;
 use crate::delta::Publisher;
 use crate::{Result, sql};
 
+/// Each refresh may take an eighth of the memory limit for one step, and holds several steps.
+const MOST_REFRESH_THREADS: usize = 4;
+const BYTES_PER_REFRESH_THREAD: usize = 1 << 30;
+
 pub(crate) struct Shared {
     pub store: Store,
     pub memory_limit: usize,
     pub budget: Budget,
     pub page_rows: usize,
+    /// How many views of one commit may refresh at once.
+    pub refresh_threads: usize,
     pub max_cell_rows: i64,
     pub connectors: Option<Arc<dyn Connectors>>,
     pub cluster: Option<Arc<dyn Cluster>>,
@@ -88,7 +94,10 @@ impl Shared {
         let Config { store, max_cell_rows, is_serial, connectors, cluster } = config;
         let mut runtime = if is_serial { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         let runtime = runtime.thread_stack_size(STACK_BYTES).enable_time().build()?;
+        let refresh_threads =
+            rayon::current_num_threads().min(store.memory_limit / BYTES_PER_REFRESH_THREAD).min(MOST_REFRESH_THREADS);
         Ok(Self {
+            refresh_threads: if is_serial { 1 } else { refresh_threads },
             memory_limit: store.memory_limit,
             budget: Budget::new(store.memory_limit, rayon::current_num_threads()),
             page_rows: store.page_rows,

@@ -5,6 +5,7 @@
 use std::path::Path;
 
 use evenkeel_engine::Config;
+use evenkeel_store::{Commit, Name, Progress, Store};
 
 use crate::sandbox::{Client, Sandbox};
 
@@ -57,6 +58,54 @@ fn a_database_of_format_3_opens_whole() {
     assert_eq!(client.run("SELECT privilege FROM system.grants").concat(), ["SELECT", "INSERT"]);
     assert!(client.run("SHOW CREATE TABLE items")[0][0].contains("COMMENT ON COLUMN items.doc IS 'As it came'"));
     opens_whole(&sandbox);
+}
+
+#[test]
+fn a_released_view_takes_the_present_plan_by_itself() {
+    let mut client = copy_of("format-2").client();
+    let opened =
+        client.run("SELECT max(version) FROM system.refreshes WHERE mode = 'incremental' OR reason LIKE '%first%'");
+    client.run("DELETE FROM orders WHERE id = 6000");
+    let refreshes = format!(
+        "SELECT mode, reason FROM system.refreshes WHERE name = 'by_region' AND version > {} ORDER BY version",
+        opened[0][0]
+    );
+    assert_eq!(
+        client.run(&refreshes),
+        [
+            ["full", "the types of its inputs, or evenkeel's release, have changed"],
+            ["incremental", "1 changes to inputs of 6000 rows"]
+        ]
+    );
+}
+
+/// No fixture has such a pipeline, so one is made here and loses the mark that a release did not write.
+#[test]
+fn a_released_pipeline_that_joins_on_an_interval_still_takes_late_rows() {
+    for (is_released, outcome) in [(true, "1 0"), (false, "0 1")] {
+        let sandbox = Sandbox::new(Config::default());
+        sandbox.client().run(
+            "CREATE TABLE ads (id INT, at TIMESTAMP, WATERMARK FOR at AS at - INTERVAL '1 minute');
+             CREATE TABLE clicks (ad INT, at TIMESTAMP, WATERMARK FOR at AS at - INTERVAL '1 minute');
+             CREATE PIPELINE pair INTO pairs AS SELECT ad FROM ads a JOIN clicks c
+             ON ad = id AND c.at BETWEEN a.at AND a.at + INTERVAL '1 hour'",
+        );
+        if is_released {
+            let store = Store::open(&sandbox.path("db"), Default::default()).unwrap();
+            let mut txn = store.begin().unwrap();
+            let pipeline = txn.base().find(&Name::new("public", "pair")).unwrap().clone();
+            let mut progress = Progress::clone(&pipeline.progress);
+            progress.details["pipeline"].as_object_mut().unwrap().remove("ends_intervals").unwrap();
+            progress.details["planner"] = "1".into();
+            txn.set_progress(pipeline.id, progress).unwrap();
+            assert_ne!(txn.commit("as released").unwrap(), Commit::Conflict);
+        }
+        let script = "INSERT INTO ads VALUES (1, '2025-05-01 09:00'), (2, '2025-05-02 09:00');
+                      INSERT INTO clicks VALUES (3, '2025-05-02 09:00');
+                      INSERT INTO clicks VALUES (1, '2025-05-01 09:30');
+                      SELECT (SELECT count(*) FROM pairs), (SELECT count(*) FROM system.quarantine)";
+        expect(&mut sandbox.client(), &[(script, outcome)]);
+    }
 }
 
 fn copy_of(folder: &str) -> Sandbox {

@@ -38,9 +38,9 @@ pub struct Watermarks {
     pub output: Vec<(usize, Clock)>,
 }
 
-pub fn forward(old: &Graph, root: NodeId, on_close: bool) -> Result<(Graph, NodeId, Watermarks)> {
+pub fn forward(old: &Graph, root: NodeId, on_close: bool, ends_intervals: bool) -> Result<(Graph, NodeId, Watermarks)> {
     let (graph, times, moved, sources) = Default::default();
-    let mut pass = Pass { graph, times, moved, sources, on_close };
+    let mut pass = Pass { graph, times, moved, sources, on_close, ends_intervals };
     for id in old.below(root) {
         let new = pass.node(old[id].op.clone(), old[id].closing.clone())?;
         pass.moved.insert(id, new);
@@ -71,6 +71,7 @@ struct Pass {
     moved: BTreeMap<NodeId, NodeId>,
     sources: BTreeSet<WatermarkId>,
     on_close: bool,
+    ends_intervals: bool,
 }
 
 /// The time of a column whose rows come from either of two.
@@ -256,7 +257,7 @@ impl Pass {
             Some((left, right, time.clock))
         };
         let shared = join.on.iter().find_map(shared);
-        if let Some(nearness) = self.nearness(&join).filter(|_| shared.is_none()) {
+        if let Some(nearness) = self.nearness(&join).filter(|_| shared.is_none() && self.ends_intervals) {
             return self.interval_join(join, &nearness);
         }
         let closes = |column, clock: &Clock| Closing { column, clock: clock.clone(), emits: false, is_final: true };

@@ -14,9 +14,6 @@ type ObjectRow = (ObjectId, i64, Version, Option<Version>, Version, Version, Ver
 impl Catalog {
     /// `None` if `known` is still the latest.
     pub fn newer_than(&self, known: &Snapshot) -> Result<Option<Snapshot>> {
-        if self.revision_at_hand()? == Some(known.revision) {
-            return Ok(None);
-        }
         self.read(|catalog| {
             let (revision, version, committed_at, removal): (i64, _, _, i64) =
                 catalog.head("SELECT revision, version, committed_at, removal FROM head")?;
@@ -80,8 +77,22 @@ fn object(catalog: &dyn Sql, row: ObjectRow, known: &Snapshot) -> Result<Object>
     add_segments(catalog, id, since, &old_parts, &mut parts)?;
     add_masks(catalog, id, since, &old_parts, &mut parts)?;
     parts.sort_by_key(|part| (part.segment.meta.versions.0, part.segment.id));
-    let (progress, expired) = (Arc::new(serde_json::from_str(&progress)?), Arc::new(serde_json::from_str(&expired)?));
-    Ok(Object { id, definition, progress, created, dropped, defined, written, touched, layout, expired, parts })
+    let (progress, updates) = super::progress::decode(&progress)?;
+    let expired = Arc::new(serde_json::from_str(&expired)?);
+    Ok(Object {
+        id,
+        definition,
+        progress,
+        created,
+        dropped,
+        defined,
+        written,
+        touched,
+        layout,
+        expired,
+        updates,
+        parts,
+    })
 }
 
 type OldParts<'a> = HashMap<Option<i64>, &'a Part>;

@@ -5,6 +5,7 @@ mod copy;
 mod load;
 mod log;
 mod postgres;
+mod progress;
 mod save;
 mod session;
 mod sql;
@@ -95,7 +96,7 @@ impl Catalog {
     }
 
     /// The latest revision, where asking for it alone costs less than a transaction does.
-    fn revision_at_hand(&self) -> Result<Option<i64>> {
+    pub fn revision_at_hand(&self) -> Result<Option<i64>> {
         match &self.home {
             Home::Folder(sqlite) => sqlite.revision(),
             _ => Ok(None),

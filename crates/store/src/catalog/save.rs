@@ -66,7 +66,8 @@ impl<'a> Writer<'a> {
     /// Saves the object's own row, and its definition if this commit made it.
     pub fn put_object(&self, object: &Object) -> Result<()> {
         let Object { id, created, dropped, defined, written, touched, layout, .. } = object;
-        let (Name { schema, name }, progress) = (object.name(), serde_json::to_string(&object.progress)?);
+        let Name { schema, name } = object.name();
+        let progress = super::progress::encode(object)?;
         if *defined != self.version && dropped.is_none() {
             return self.run(
                 "UPDATE objects SET revision = ?1, written = ?2, touched = ?3, progress = ?4 WHERE id = ?5",

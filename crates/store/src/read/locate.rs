@@ -5,13 +5,12 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::UInt64Type;
 
 use crate::frame::cast;
-use crate::segment::{DataFile, Segment, Stat};
+use crate::segment::{DataFile, Segment, Stat, is_sparse};
 use crate::sort::{Order, group_starts, partition_point, sort_frame};
 use crate::store::Context;
 use crate::system::{self, ROW};
@@ -114,42 +113,39 @@ impl KeySet {
         self.columns.iter().zip(sorted_by).take_while(|(column, id)| column.id == **id).count()
     }
 
-    pub(super) fn locate(&self, context: &Context, table: &TableDef, segment: &Arc<Segment>) -> Result<Located> {
+    pub(super) fn locate(&self, context: &Context, table: &TableDef, segment: &Segment) -> Result<Located> {
         let mut located = Located::default();
         let Some((file, prefix)) = self.source(table, segment) else {
-            let rows = segment.read(context, &self.columns, &segment.all_rows())?;
-            let order = self.order_against(&rows)?;
-            self.search(&order, self.prefix(&segment.meta.sorted_by), 0..self.len, 0..rows.len(), 0, &mut located);
+            let rows = self.columns.iter().map(|column| segment.inline_values(context, column));
+            let order = Order::new(&self.keys, &rows.collect::<Result<Vec<_>>>()?)?;
+            let all = segment.meta.rows as usize;
+            self.search(&order, self.prefix(&segment.meta.sorted_by), 0..self.len, all, 0, &mut located);
             return Ok(located);
         };
         let candidates = self.pages(context, segment, file, prefix)?;
         if candidates.is_empty() {
             return Ok(located);
         }
-        let zones = file.zones(context)?;
+        let stats = file.zones(context)?;
         let is_index = segment.index().is_some_and(|index| std::ptr::eq(index, file));
-        // A batch at a time, so that the decoded keys are still in the cache when they are searched.
+        let with_places = is_index.then(|| [&self.columns[..], &[system::column(ROW)]].concat());
+        let columns = with_places.as_ref().unwrap_or(&self.columns);
+        let keeps = is_sparse(context, candidates.iter().map(|it| it.keys.len()).sum(), candidates.len());
+        // A batch at a time, so that the decoded keys are still in the processor's cache when they are searched.
         for batch in candidates.chunks(64) {
-            let ranges = zones.ranges(batch.iter().map(|candidate| candidate.zone));
-            let rows = match is_index {
-                true => self.read_index(context, file, &ranges)?,
-                false => segment.read(context, &self.columns, &ranges)?,
-            };
-            let (order, mut offset) = (self.order_against(&rows)?, 0);
-            for Candidate { zone, keys } in batch {
-                let (in_file, found) = (zones.rows_of(*zone), located.matches.len());
-                let base = if is_index { offset as u32 } else { in_file.start };
-                self.search(&order, prefix, keys.clone(), offset..offset + in_file.len(), base, &mut located);
+            let zones: Vec<usize> = batch.iter().map(|candidate| candidate.zone).collect();
+            for (Candidate { zone, keys }, rows) in batch.iter().zip(file.read_zones(context, columns, &zones, keeps)?)
+            {
+                let rows = segment.complete(rows, &self.columns, &mut std::iter::empty())?;
+                let found = located.matches.len();
+                let base = if is_index { 0 } else { stats.rows_of(*zone).start };
+                self.search(&self.order_against(&rows)?, prefix, keys.clone(), rows.len(), base, &mut located);
                 if is_index {
                     let places = rows.ints(ROW)?;
                     let in_index = located.matches.split_off(found).into_iter().flat_map(Match::pairs);
-                    located.matches.extend(in_index.map(|(key, at)| Match {
-                        key,
-                        row: places[at as usize] as u32,
-                        len: 1,
-                    }));
+                    let in_file = |(key, at): (u32, u32)| Match { key, row: places[at as usize] as u32, len: 1 };
+                    located.matches.extend(in_index.map(in_file));
                 }
-                offset += in_file.len();
             }
         }
         if is_index {
@@ -171,19 +167,15 @@ impl KeySet {
 
     /// The file or its index, whichever is sorted more like the keys, and by how many of their columns.
     fn source<'a>(&self, table: &TableDef, segment: &'a Segment) -> Option<(&'a DataFile, usize)> {
-        let (in_file, in_index) = (self.prefix(&segment.meta.sorted_by), self.prefix(&table.key));
+        let file = segment.file()?;
+        let in_file = self.prefix(&segment.meta.sorted_by);
+        let in_index = self.prefix(&table.key);
         match segment.index() {
             Some(index) if in_index > in_file && self.columns.iter().all(|c| table.key.contains(&c.id)) => {
                 Some((index, in_index))
             }
-            _ => Some((segment.file()?, in_file)),
+            _ => Some((file, in_file)),
         }
-    }
-
-    fn read_index(&self, context: &Context, index: &DataFile, ranges: &[Range<u32>]) -> Result<Frame> {
-        let columns = [&self.columns[..], &[system::column(ROW)]].concat();
-        Frame::concat(&index.read(context, &columns, ranges, usize::MAX)?.collect::<Result<Vec<_>>>()?)?
-            .conform(&columns)
     }
 
     fn order_against(&self, rows: &Frame) -> Result<Order> {
@@ -215,10 +207,13 @@ impl KeySet {
         let fences = fence(Stat::First)?.zip(fence(Stat::Last)?);
         let bounds = self.columns.iter().zip(&self.keys).map(|(column, keys)| Bounds::new(zones, column, keys));
         let bounds = bounds.collect::<Result<Vec<_>>>()?;
-        let (mut candidates, mut start) = (Vec::new(), within.start);
-        for zone in 0..zones.zones() {
+        let mut candidates = Vec::new();
+        let mut start = within.start;
+        let mut zone = 0;
+        while zone < zones.zones() && start < within.end {
             let keys = match (&fences, bounds.first()) {
                 (Some((first, last)), _) => {
+                    zone = partition_point(zone..zones.zones() - 1, |zone| last.cmp(start, zone).is_gt());
                     start = partition_point(start..within.end, |key| first.cmp(key, zone).is_lt());
                     start..partition_point(start..within.end, |key| last.cmp(key, zone).is_le())
                 }
@@ -229,29 +224,20 @@ impl KeySet {
             if keys.len() > most_tested || keys.clone().any(fits) {
                 candidates.push(Candidate { zone, keys });
             }
+            zone += 1;
         }
         Ok(candidates)
     }
 
-    /// Matches `keys` with `rows`, the first of which is row `base` of its segment.
-    fn search(
-        &self,
-        order: &Order,
-        prefix: usize,
-        keys: Range<usize>,
-        rows: Range<usize>,
-        base: u32,
-        out: &mut Located,
-    ) {
-        let stretch = |key: usize, row: usize, len: usize| Match {
-            key: key as u32,
-            row: base + (row - rows.start) as u32,
-            len: len as u32,
-        };
-        let (mut key, mut row) = (keys.start, rows.start);
+    /// Matches `keys` with so many `rows`, the first of which is row `base` of its segment.
+    fn search(&self, order: &Order, prefix: usize, keys: Range<usize>, rows: usize, base: u32, out: &mut Located) {
+        let stretch =
+            |key: usize, row: usize, len: usize| Match { key: key as u32, row: base + row as u32, len: len as u32 };
+        let mut key = keys.start;
+        let mut row = 0;
         if prefix < self.columns.len() {
             let found = out.matches.len();
-            for row in rows.clone() {
+            for row in 0..rows {
                 // Neighbours tend to share a key, or to lie between the same two.
                 if key > keys.start && order.cmp(key - 1, row).is_ge() {
                     key = keys.start;
@@ -259,15 +245,15 @@ impl KeySet {
                 key = partition_point(key..keys.end, |key| order.cmp(key, row).is_lt());
                 out.matches.extend((key < keys.end && order.cmp(key, row).is_eq()).then(|| stretch(key, row, 1)));
             }
-            out.searched += rows.len() - (out.matches.len() - found);
+            out.searched += rows - (out.matches.len() - found);
             return;
         }
-        while key < keys.end && row < rows.end {
+        while key < keys.end && row < rows {
             match order.cmp(key, row) {
                 Ordering::Less => key = partition_point(key + 1..keys.end, |key| order.cmp(key, row).is_lt()),
-                Ordering::Greater => row = partition_point(row + 1..rows.end, |row| order.cmp(key, row).is_gt()),
+                Ordering::Greater => row = partition_point(row + 1..rows, |row| order.cmp(key, row).is_gt()),
                 Ordering::Equal => {
-                    let run = 1 + order.equal_run(key + 1, row + 1, (keys.end - key).min(rows.end - row) - 1);
+                    let run = 1 + order.equal_run(key + 1, row + 1, (keys.end - key).min(rows - row) - 1);
                     out.matches.push(stretch(key, row, run));
                     // The last key stays, since the next row may have it too.
                     (key, row) = (key + run - 1, row + run);

@@ -180,22 +180,19 @@ impl Table {
     ///
     /// The pairs ascend by address. Columns are read one at a time, and each only for the pairs that are still equal.
     pub(crate) fn equal_pairs(&self, frame: &Frame, pairs: &[Hit], columns: &[Column]) -> Result<Vec<Hit>> {
-        let batches = match pairs.len() < PARALLEL_ROWS {
-            true => vec![columns.to_vec()],
-            false => self.most_telling_first(frame, pairs, columns)?.into_iter().map(|column| vec![column]).collect(),
-        };
+        let columns = self.most_telling_first(frame, pairs, columns)?;
         let by_part: Vec<_> = pairs.chunk_by(|a, b| a.address.part() == b.address.part()).collect();
         let equal = each(&by_part, pairs.len(), |pairs| {
-            batches.iter().try_fold(pairs.to_vec(), |equal, columns| self.keep_equal(frame, equal, columns))
+            columns.iter().try_fold(pairs.to_vec(), |equal, column| self.keep_equal(frame, equal, column))
         })?;
         Ok(equal.concat())
     }
 
     fn most_telling_first(&self, frame: &Frame, pairs: &[Hit], columns: &[Column]) -> Result<Vec<Column>> {
-        let part = pairs[0].address.part();
-        let sample: Vec<Hit> = pairs.iter().take(16).filter(|hit| hit.address.part() == part).copied().collect();
+        let is_in_first_part = |hit: &&Hit| hit.address.part() == pairs[0].address.part();
+        let sample: Vec<Hit> = pairs.iter().take(16).filter(is_in_first_part).copied().collect();
         let rank = |column: &Column| {
-            let equal = self.keep_equal(frame, sample.clone(), std::slice::from_ref(column))?.len();
+            let equal = self.keep_equal(frame, sample.clone(), column)?.len();
             // Text costs several times as much to decode as a number.
             Ok((equal + if column.data_type.is_primitive() { 0 } else { sample.len() / 2 }, column.clone()))
         };
@@ -205,11 +202,11 @@ impl Table {
     }
 
     /// All `pairs` are in one segment.
-    fn keep_equal(&self, frame: &Frame, mut pairs: Vec<Hit>, columns: &[Column]) -> Result<Vec<Hit>> {
-        let (Some(first), false) = (pairs.first(), columns.is_empty()) else { return Ok(pairs) };
-        let ids: Vec<_> = columns.iter().map(|column| column.id).collect();
-        let stored =
-            self.take(first.address.part(), columns, &pairs.iter().map(|hit| hit.address.row()).collect::<Vec<_>>())?;
+    fn keep_equal(&self, frame: &Frame, mut pairs: Vec<Hit>, column: &Column) -> Result<Vec<Hit>> {
+        let Some(first) = pairs.first() else { return Ok(pairs) };
+        let ids = [column.id];
+        let rows: Vec<u32> = pairs.iter().map(|hit| hit.address.row()).collect();
+        let stored = self.take(first.address.part(), std::slice::from_ref(column), &rows)?;
         let given = frame.clone().retain(|id, _| ids.contains(&id)).take(pairs.iter().map(|hit| hit.key).collect())?;
         let order = Order::new(&given.arrays(&ids)?, &stored.arrays(&ids)?)?;
         let (mut next, mut kept) = (0, 0);

@@ -111,6 +111,10 @@ impl Table {
         Self { rows_read: counter.clone(), ..self }
     }
 
+    pub fn meter(&self) -> &AtomicU64 {
+        &self.rows_read
+    }
+
     fn count_read(&self, rows: usize) {
         self.rows_read.fetch_add(rows as u64, Ordering::Relaxed);
     }

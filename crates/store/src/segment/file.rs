@@ -24,7 +24,7 @@ use super::encode::parquet_schema;
 use super::fetched::Fetched;
 use super::memo::{FileId, Item};
 use super::pages::{self, ColumnReader, PageAt};
-use super::{ZoneStats, bloom};
+use super::{ZoneStats, bloom, covering};
 use crate::folder::Folder;
 use crate::store::{Context, get_or_try_init};
 use crate::{Column, ColumnId, Error, Frame, FrameIter, Result};
@@ -55,7 +55,7 @@ pub(super) struct Directory {
 #[derive(Debug)]
 pub(crate) struct DataFile {
     pub reference: FileRef,
-    id: FileId,
+    pub(super) id: FileId,
     /// Set on a file that this process wrote, which it deletes again unless a commit takes it.
     staged_in: Option<Arc<Folder>>,
     committed: AtomicBool,
@@ -125,6 +125,12 @@ impl DataFile {
         Ok(self.open(context)?.directory.columns.clone())
     }
 
+    /// `None` if the file lacks the column.
+    pub(super) fn stored_type(&self, context: &Context, id: ColumnId) -> Result<Option<DataType>> {
+        let opened = self.open(context)?;
+        Ok(opened.directory.columns.iter().find(|column| column.id == id).map(|column| column.data_type.clone()))
+    }
+
     pub fn zones(&self, context: &Context) -> Result<Arc<ZoneStats>> {
         Ok(self.open(context)?.zones.clone())
     }
@@ -171,6 +177,16 @@ impl DataFile {
         };
         let bytes = context.folder.read(&self.reference, &blocks, |bytes| blocks.iter().zip(bytes).all(matches))?;
         Ok(Fetched { size: self.reference.size, pieces: blocks.iter().map(|range| range.start).zip(bytes).collect() })
+    }
+
+    /// As `read`, for `rows` that ascend and may repeat.
+    pub(super) fn take(&self, context: &Context, columns: &[Column], rows: &[u32]) -> Result<Frame> {
+        if columns.is_empty() {
+            return Ok(Frame::new(rows.len()));
+        }
+        let (ranges, picks) = covering(rows.iter().map(|&row| row..row + 1));
+        let frame = Frame::concat(&self.read(context, columns, &ranges, usize::MAX)?.collect::<Result<Vec<_>>>()?)?;
+        if picks.iter().copied().eq(0..frame.len() as u32) { Ok(frame) } else { frame.take(picks) }
     }
 
     /// Reads those of `columns` that the file has, in their stored types or as string views.

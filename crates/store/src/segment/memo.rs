@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-use crate::{Error, Result};
+use crate::{ColumnId, Error, Result};
 
 /// Tells apart the files that a process has met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +17,8 @@ pub(super) struct FileId(u64);
 pub(super) enum Item {
     Footer,
     Filter,
+    /// The values of one column in one zone.
+    Page(ColumnId, usize),
 }
 
 #[derive(Clone)]
@@ -60,12 +62,20 @@ impl Memo {
         item: Item,
         load: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        if let Some(known) = self.0.get(&(file, item)).and_then(|entry| entry.value.downcast().ok()) {
+        if let Some(known) = self.get(file, item) {
             return Ok(known);
         }
         let (value, bytes) = load()?;
         let value = Arc::new(value);
-        self.0.insert((file, item), Entry { value: value.clone(), bytes });
+        self.keep(file, item, value.clone(), bytes);
         Ok(value)
+    }
+
+    pub(super) fn get<T: Any + Send + Sync>(&self, file: FileId, item: Item) -> Option<Arc<T>> {
+        self.0.get(&(file, item))?.value.downcast().ok()
+    }
+
+    pub(super) fn keep(&self, file: FileId, item: Item, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
+        self.0.insert((file, item), Entry { value, bytes });
     }
 }

@@ -1,6 +1,7 @@
 //! A segment: sorted records that never change, in a Parquet file or, when they are few, in the catalog.
 
 mod bloom;
+mod decoded;
 mod encode;
 mod fetched;
 mod file;
@@ -11,9 +12,10 @@ mod zones;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Int64Array, UInt8Array};
+use arrow::array::{ArrayRef, Int64Array, UInt8Array};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::decoded::is_sparse;
 pub(crate) use self::file::{DataFile, FileRef};
 pub(crate) use self::memo::Memo;
 pub(crate) use self::zones::Stat;
@@ -225,11 +227,13 @@ impl Segment {
         ranges: &[Range<u32>],
         batch_rows: usize,
     ) -> Result<FrameIter> {
-        let stored: Vec<Column> = columns.iter().filter(|column| !self.overrides(column.id)).cloned().collect();
         let frames: FrameIter = match self.file() {
-            Some(file) => file.read(context, &stored, ranges, batch_rows)?,
+            Some(file) => {
+                let stored: Vec<Column> = columns.iter().filter(|column| !self.overrides(column.id)).cloned().collect();
+                file.read(context, &stored, ranges, batch_rows)?
+            }
             None => {
-                let frame = self.inline(context)?.clone().retain(|id, _| stored.iter().any(|column| column.id == id));
+                let frame = self.inline_columns(context, columns)?;
                 Box::new(std::iter::once(match ranges {
                     [only] => Ok(frame.slice(only.start as usize, only.len())),
                     _ => frame.take(ranges.iter().cloned().flatten().collect()),
@@ -242,6 +246,9 @@ impl Segment {
     }
 
     pub fn read(self: &Arc<Self>, context: &Context, columns: &[Column], ranges: &[Range<u32>]) -> Result<Frame> {
+        if self.file().is_none() && matches!(ranges, [only] if *only == (0..self.meta.rows)) {
+            return self.complete(self.inline_columns(context, columns)?, columns, &mut (0..self.meta.rows));
+        }
         let frames = self.batches(context, columns, ranges, usize::MAX)?.collect::<Result<Vec<_>>>()?;
         match frames.is_empty() {
             true => self.complete(Frame::default(), columns, &mut std::iter::empty()),
@@ -250,13 +257,35 @@ impl Segment {
     }
 
     /// Reads `rows`, which ascend and may repeat.
-    pub fn take(self: &Arc<Self>, context: &Context, columns: &[Column], rows: &[u32]) -> Result<Frame> {
-        let (ranges, picks) = covering(rows.iter().map(|&row| row..row + 1));
-        let frame = self.read(context, columns, &ranges)?;
-        match picks.iter().copied().eq(0..frame.len() as u32) {
-            true => Ok(frame),
-            false => frame.take(picks),
+    pub fn take(&self, context: &Context, columns: &[Column], rows: &[u32]) -> Result<Frame> {
+        let frame = match self.file() {
+            Some(file) => {
+                let known = self.take_through_pages(context, columns, rows)?;
+                let is_left = |column: &&Column| known.get(column.id).is_none() && !self.overrides(column.id);
+                let rest: Vec<Column> = columns.iter().filter(is_left).cloned().collect();
+                file.take(context, &rest, rows)?.with_others_of(&known)
+            }
+            None => {
+                let frame = self.inline_columns(context, columns)?;
+                if rows.iter().copied().eq(0..self.meta.rows) { frame } else { frame.take(rows.to_vec())? }
+            }
+        };
+        self.complete(frame, columns, &mut rows.iter().copied())
+    }
+
+    /// All the rows of a segment that is kept in the catalog, in one of the table's own columns.
+    pub fn inline_values(&self, context: &Context, column: &Column) -> Result<ArrayRef> {
+        let frame = self.inline(context)?;
+        frame.get(column.id).map_or_else(|| column.absent(frame.len()), |values| cast(values, &column.data_type))
+    }
+
+    fn inline_columns(&self, context: &Context, columns: &[Column]) -> Result<Frame> {
+        let stored = self.inline(context)?;
+        let mut frame = Frame::new(stored.len());
+        for column in columns.iter().filter(|column| !self.overrides(column.id)) {
+            stored.get(column.id).into_iter().for_each(|values| frame.set(column.id, values.clone()));
         }
+        Ok(frame)
     }
 
     /// Whether the catalog's entry decides this column, whatever the file holds.
@@ -269,7 +298,7 @@ impl Segment {
         }
     }
 
-    fn complete(&self, mut frame: Frame, columns: &[Column], rows: &mut dyn Iterator<Item = u32>) -> Result<Frame> {
+    pub fn complete(&self, mut frame: Frame, columns: &[Column], rows: &mut dyn Iterator<Item = u32>) -> Result<Frame> {
         let (meta, len) = (&self.meta, frame.len());
         for column in columns {
             match (column.id, frame.get(column.id), meta.committed_at, meta.cloned_from_ordinal) {
@@ -295,7 +324,6 @@ impl Segment {
         Ok(frame)
     }
 }
-
 /// The ranges to read for the ascending `wanted` ones, and where each of those starts among the rows read.
 pub(crate) fn covering(wanted: impl ExactSizeIterator<Item = Range<u32>>) -> (Vec<Range<u32>>, Vec<u32>) {
     // Decoding a few rows in between costs less than skipping them.

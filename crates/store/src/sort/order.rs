@@ -6,7 +6,10 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, DynComparator, make_comparator};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::SortOptions;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Int32Type, Int64Type, Time64MicrosecondType, TimeUnit,
+    TimestampMicrosecondType,
+};
 
 use crate::Result;
 
@@ -55,16 +58,17 @@ pub(crate) fn bounds<T: Copy + Ord + Into<i64>>(values: &[T]) -> Option<(i64, i6
 
 /// The values of an array that has no NULLs and sorts as signed 32-bit or 64-bit integers do.
 pub(crate) fn integers(array: &dyn Array) -> Option<Integers> {
-    let is_long = match array.data_type() {
-        DataType::Int64 | DataType::Timestamp(..) | DataType::Time64(_) => true,
-        DataType::Int32 | DataType::Date32 => false,
+    fn values<T: ArrowPrimitiveType>(array: &dyn Array) -> ScalarBuffer<T::Native> {
+        array.as_primitive::<T>().values().clone()
+    }
+    Some(match array.data_type() {
+        _ if array.null_count() > 0 => return None,
+        DataType::Int64 => Integers::Long(values::<Int64Type>(array)),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => Integers::Long(values::<TimestampMicrosecondType>(array)),
+        DataType::Time64(TimeUnit::Microsecond) => Integers::Long(values::<Time64MicrosecondType>(array)),
+        DataType::Int32 => Integers::Int(values::<Int32Type>(array)),
+        DataType::Date32 => Integers::Int(values::<Date32Type>(array)),
         _ => return None,
-    };
-    let data = (array.null_count() == 0).then(|| array.to_data())?;
-    let buffer = data.buffers().first()?.clone();
-    Some(match is_long {
-        true => Integers::Long(ScalarBuffer::new(buffer, data.offset(), data.len())),
-        false => Integers::Int(ScalarBuffer::new(buffer, data.offset(), data.len())),
     })
 }
 
@@ -78,10 +82,10 @@ fn byte_strings(array: &dyn Array) -> Option<BinaryArray> {
 
 impl Lane {
     fn new(left: &ArrayRef, right: &ArrayRef) -> Result<Self> {
-        Ok(match (integers(left), integers(right), byte_strings(left), byte_strings(right)) {
-            (Some(Integers::Long(left)), Some(Integers::Long(right)), ..) => Self::Long(left, right),
-            (Some(Integers::Int(left)), Some(Integers::Int(right)), ..) => Self::Int(left, right),
-            (.., Some(left), Some(right)) => Self::Bytes(left, right),
+        Ok(match (integers(left), integers(right)) {
+            (Some(Integers::Long(left)), Some(Integers::Long(right))) => Self::Long(left, right),
+            (Some(Integers::Int(left)), Some(Integers::Int(right))) => Self::Int(left, right),
+            _ if let Some((left, right)) = byte_strings(left).zip(byte_strings(right)) => Self::Bytes(left, right),
             _ => Self::Other(make_comparator(left, right, SortOptions::default())?),
         })
     }

@@ -14,7 +14,7 @@ use crate::{Object, ObjectId, Result, Snapshot};
 impl Transaction {
     /// Takes over the layout that `newer` has for those of `tables` that no commit has touched. One that it cannot take
     /// over is left for the commit to find. The rows' addresses change.
-    pub fn catch_up(&mut self, newer: &Snapshot, tables: &BTreeSet<ObjectId>) -> Result<()> {
+    pub fn catch_up(&mut self, newer: &Snapshot, tables: impl FnOnce() -> BTreeSet<ObjectId>) -> Result<()> {
         // The commit compares a new hold or pin with what had expired when the transaction began.
         let keeps_more = |id: &ObjectId| {
             let kept = |object: &Arc<Object>| (object.progress.holds.clone(), object.definition.pin);
@@ -23,7 +23,7 @@ impl Transaction {
         if newer.revision == self.base.revision || self.edits.keys().any(keeps_more) {
             return Ok(());
         }
-        for &id in tables {
+        for id in tables() {
             let (Some(before), Some(compacted), Some(own)) = (self.base.get(id), newer.get(id), self.state.get(id))
             else {
                 continue;

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering;
 
 use super::{Commit, Transaction};
 use crate::catalog::Writer;
+use crate::latest::Saved;
 use crate::mask::Mask;
 use crate::object::Part;
-use crate::store::Saved;
 use crate::{LogEntry, Object, ObjectId, Result, Version};
 
 impl Transaction {
@@ -25,7 +25,7 @@ impl Transaction {
             context.folder.sync_data()?;
         }
         context.lease.hold()?;
-        let saved = context.catalog.write(|writer| {
+        let pending = context.catalog.write(|writer| {
             if !self.is_valid(writer)? || !self.pin.has_held(writer)? {
                 return Ok(None);
             }
@@ -37,11 +37,14 @@ impl Transaction {
             let saved = self.save(writer, statement)?;
             // From here the commit may have happened even if it reports an error.
             staged.iter().for_each(|file| file.keep());
-            Ok(Some(saved))
+            Ok(Some(context.latest.announce(saved)))
         })?;
-        let Some(saved) = saved else { return Ok(Commit::Conflict) };
-        let version = saved.version;
-        context.install(saved);
+        let Some(pending) = pending else { return Ok(Commit::Conflict) };
+        let version = pending.saved.version;
+        if !pending.install() {
+            // The commit stands whether or not it can be read back now.
+            let _ = context.snapshot();
+        }
         context.watchers.wake(|id| self.edits.contains_key(&id));
         Ok(Commit::Done(Some(version)))
     }
@@ -109,6 +112,7 @@ impl Transaction {
                     .chain(&mut object.dropped)
                     .for_each(settle);
                 Arc::make_mut(&mut object.progress).holds.iter_mut().for_each(|hold| settle(&mut hold.version));
+                object.updates.iter_mut().flat_map(|updates| Arc::make_mut(updates).versions_mut()).for_each(settle);
                 if object.defined == version {
                     let table = Arc::make_mut(&mut object.definition).table.iter_mut();
                     table.flat_map(|table| &mut table.retired).for_each(|(_, dropped)| settle(dropped));
@@ -126,7 +130,7 @@ impl Transaction {
                     LogEntry { object: object.id, version, committed_at, statement, source_time, ..edit.entry.clone() };
                 writer.log(&entry)?;
             }
-            objects.push(object);
+            objects.push(Arc::new(object));
         }
         Ok(Saved { revision: writer.revision, version, committed_at, objects })
     }

@@ -5,6 +5,7 @@
 
 mod catch_up;
 mod commit;
+mod merge;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -150,6 +151,7 @@ impl Transaction {
             touched: version,
             layout: 0,
             expired: Arc::default(),
+            updates: None,
             parts: Vec::new(),
         };
         self.state.objects.put(object);

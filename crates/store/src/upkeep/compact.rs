@@ -74,7 +74,9 @@ impl Store {
             self.context.folder.sync_data()?;
         }
         self.context.lease.hold()?;
-        let _writers_wait = self.lock(&rewrites.iter().map(|it| it.compaction.table.object.id).collect())?;
+        let keeper =
+            |it: &Rewrite| (self.context.config.keeper)(&it.compaction.snapshot, it.compaction.table.object.id);
+        let _writers_wait = self.lock(&rewrites.iter().map(keeper).collect())?;
         let done = self.context.catalog.write(|writer| {
             // Read inside the catalog's transaction, so that not even a writer without the lock can slip in.
             let latest = self.context.snapshot()?.0;

@@ -23,8 +23,8 @@ impl Store {
     pub(super) fn storage_floor(&self, snapshot: &Snapshot, table: &Object) -> Result<Version> {
         let mut floor = if table.dropped.is_some() { table.written } else { self.retention_floor(table)? };
         for hold in snapshot.holders(table.id).flat_map(|object| &object.progress.holds) {
-            if hold.table == table.id && hold.version < floor && !self.has_lapsed(hold, table)? {
-                floor = self.floor_at_or_below(table, hold.version)?;
+            if hold.table == table.id && hold.reach(table) < floor && !self.has_lapsed(hold, table)? {
+                floor = self.floor_at_or_below(table, hold.reach(table))?;
             }
         }
         Ok(floor)

@@ -13,11 +13,11 @@ use crate::store::Context;
 use crate::{Object, Version};
 
 /// Runs in the catalog are cheap to merge, and each costs every lookup something; files are dearer to merge.
-const INLINE_RUNS_PER_TIER: usize = 8;
+const INLINE_RUNS_PER_TIER: usize = 16;
 const FILE_RUNS_PER_TIER: usize = 12;
 const MASKS_PER_SEGMENT: usize = 16;
 /// How many times as much as is due may gather.
-const PATIENCE: usize = 8;
+const PATIENCE: usize = 4;
 
 pub(super) fn is_overdue(context: &Context, object: &Object) -> bool {
     let most = PATIENCE * INLINE_RUNS_PER_TIER;
@@ -30,6 +30,10 @@ pub(super) fn is_overdue(context: &Context, object: &Object) -> bool {
 }
 
 pub(super) fn is_due(context: &Context, object: &Object) -> bool {
+    let may_be_due = |part: &Part| part.segment.file().is_some() || part.masks.list.len() >= MASKS_PER_SEGMENT;
+    if object.parts.len() < INLINE_RUNS_PER_TIER && !object.parts.iter().any(may_be_due) {
+        return false;
+    }
     object.parts.iter().any(|part| !masks_to_merge(part).is_empty())
         || Class::ALL.iter().any(|&class| !segments_to_rewrite(context, object, class).is_empty())
 }

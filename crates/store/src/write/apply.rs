@@ -1,16 +1,18 @@
 //! Applies staged changes to a table, chunk by chunk.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use arrow::array::BinaryBuilder;
+use parking_lot::Mutex;
 
 use super::{Applied, Op, Output, Staged, inherit};
 use crate::read::Address;
 use crate::record::Reason;
 use crate::segment::Class;
 use crate::system::{self, *};
-use crate::{Error, Frame, ObjectId, Result, Table, Transaction, Truncate, position};
+use crate::{ColumnId, Error, Frame, ObjectId, Result, Table, Transaction, Truncate, position};
 
 /// One write to one table, shared by the threads that work on its chunks.
 pub(super) struct Writing<'a> {
@@ -21,6 +23,14 @@ pub(super) struct Writing<'a> {
     next_ordinal: AtomicI64,
     /// Rows staged before this ordinal were truncated by a log that has no positions.
     pub truncated_before: i64,
+    pub compared: Mutex<Compared>,
+}
+
+/// The changes that have been compared with their key's row in every column, and the columns in which any differed.
+#[derive(Default)]
+pub(super) struct Compared {
+    pub changes: usize,
+    pub differing: BTreeSet<ColumnId>,
 }
 
 impl<'a> Writing<'a> {
@@ -31,7 +41,8 @@ impl<'a> Writing<'a> {
 
     pub fn starting_at(table: &'a Table, first_ordinal: i64, staged_rows: i64) -> Self {
         let next_ordinal = AtomicI64::new(first_ordinal + staged_rows);
-        Self { table, output: Output::new(table), first_ordinal, next_ordinal, truncated_before: 0 }
+        let output = Output::new(table);
+        Self { table, output, first_ordinal, next_ordinal, truncated_before: 0, compared: Mutex::default() }
     }
 
     pub fn new_ordinals(&self, count: usize) -> std::ops::Range<i64> {
@@ -103,6 +114,10 @@ impl Transaction {
             Ok(applied)
         })?;
         outcomes.into_iter().for_each(|outcome| applied.add(outcome));
+        let compared = std::mem::take(writing.compared.get_mut());
+        if compared.changes as u64 == staged.rows() {
+            writing.output.only_updates(compared.differing);
+        }
         writing.install(self)?;
         Ok(applied)
     }

@@ -13,7 +13,10 @@ use crate::record::Kind;
 use crate::segment::Class;
 use crate::sort::{Order, group_starts};
 use crate::system::{self, *};
-use crate::{Frame, KeySet, Result, position};
+use crate::{Column, Frame, KeySet, Result, position};
+
+/// From this many on, a column is read only for the rows that the columns before it have not told apart.
+const MANY_CONTENDERS: usize = 64;
 
 /// The current record of each key of a chunk.
 pub(super) struct Current {
@@ -100,8 +103,7 @@ impl Writing<'_> {
         }
         contenders.sort_unstable_by_key(|hit| hit.address);
         let values = self.table.def.value_columns();
-        let mut same = vec![false; chunk.len()];
-        self.table.equal_pairs(chunk, &contenders, &values)?.iter().for_each(|hit| same[hit.key as usize] = true);
+        let same = self.have_stored_values(chunk, &contenders, &values)?;
 
         // Two changes at one position break the log's own rules. Their values decide, so that arrival does not.
         ties.retain(|&(_, change, _)| !same[change] && !Op(ops(change)).is(Op::DELETE));
@@ -115,6 +117,28 @@ impl Writing<'_> {
         maybe_late.dedup();
         let (past_keys, past) = self.past(keys, &maybe_late, ended)?;
         Ok(Facts { same, outranks, past_keys, past })
+    }
+
+    /// For each change, whether it is one of `contenders` and has the values of its stored row.
+    fn have_stored_values(&self, chunk: &Frame, contenders: &[Hit], values: &[Column]) -> Result<Vec<bool>> {
+        let mut same = vec![false; chunk.len()];
+        if contenders.len() >= MANY_CONTENDERS {
+            self.table.equal_pairs(chunk, contenders, values)?.iter().for_each(|hit| same[hit.key as usize] = true);
+            return Ok(same);
+        }
+        let changes = || contenders.iter().map(|hit| hit.key as usize);
+        changes().for_each(|change| same[change] = true);
+        let stored = self.table.gather(&contenders.iter().map(|hit| hit.address).collect::<Vec<_>>(), values)?;
+        let mut compared = self.compared.lock();
+        compared.changes += contenders.len();
+        for column in values {
+            let order = Order::new(&chunk.arrays(&[column.id])?, &stored.arrays(&[column.id])?)?;
+            for (_, change) in changes().enumerate().filter(|&(row, change)| order.cmp(change, row).is_ne()) {
+                same[change] = false;
+                compared.differing.insert(column.id);
+            }
+        }
+        Ok(same)
     }
 
     /// The positions of the ended records of the `wanted` keys, by key: they tell a repeat from a late change.

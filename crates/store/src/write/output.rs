@@ -1,6 +1,6 @@
 //! Collects the segments and masks that the chunks of one write produce.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,7 +15,8 @@ use crate::record::{Kind, Reason};
 use crate::segment::{Class, Segment};
 use crate::store::random_id;
 use crate::system::*;
-use crate::{Frame, LogEntry, Result, Table, Transaction};
+use crate::updates::Updates;
+use crate::{ColumnId, Frame, LogEntry, Result, Table, Transaction};
 
 pub(crate) struct Output<'a> {
     table: &'a Table,
@@ -32,6 +33,8 @@ struct State {
     masks: Vec<(usize, Mask)>,
     totals: LogEntry,
     untimed: bool,
+    /// Set if the write is known to do nothing but update these columns.
+    updated: Option<BTreeSet<ColumnId>>,
 }
 
 /// An output on its way from a worker.
@@ -114,6 +117,10 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
+    pub fn only_updates(&self, columns: BTreeSet<ColumnId>) {
+        self.state.lock().updated = Some(columns);
+    }
+
     fn flush(self) -> Result<State> {
         let waiting: Vec<_> = std::mem::take(&mut self.state.lock().waiting).into_iter().collect();
         let inline_bytes = self.table.context.config.inline_bytes;
@@ -165,7 +172,7 @@ impl<'a> Output<'a> {
     /// Makes the output part of `transaction`, whose next write to the table starts at `next_ordinal`.
     pub fn install(self, transaction: &mut Transaction, next_ordinal: i64) -> Result<()> {
         let (id, (version, committed_at)) = (self.table.object.id, self.table.provisional);
-        let State { segments, masks, totals, untimed, .. } = self.flush()?;
+        let State { segments, masks, totals, untimed, updated, .. } = self.flush()?;
         if segments.is_empty() && masks.is_empty() {
             return Ok(());
         }
@@ -178,6 +185,7 @@ impl<'a> Output<'a> {
             segment.meta.stamp(version, committed_at);
             object.parts.push(Part::new(segment));
         }
+        object.updates = updated.map(|columns| Arc::new(Updates::after(object, &columns, version)));
         object.written = version;
         edit.next_ordinal = next_ordinal;
         edit.untimed |= untimed;

@@ -220,7 +220,7 @@ fn expiry_changes_neither_the_table_nor_what_is_tagged_or_held() {
                 case.db.add(Definition { pin: Some(version), ..definition(&format!("tag{version}"), None) });
                 tags.push(version);
             } else if rng.bool() {
-                let holds = vec![Hold { table: case.id, version, max_lag: None }];
+                let holds = vec![Hold::new(case.id, version, None)];
                 case.db
                     .commit(|transaction| transaction.set_progress(stream, Progress { holds, ..Default::default() }));
                 held = Some(version);
@@ -288,7 +288,7 @@ fn check_edits(rng: &mut Rng, mut case: Case) {
                 // The commit must follow its rows through a compaction that overtakes it.
                 if rng.bool() {
                     case.db.tidy(case.id, Effort::Optimize);
-                    transaction.catch_up(case.db.store.begin()?.base(), &[case.id].into())?;
+                    transaction.catch_up(case.db.store.begin()?.base(), || [case.id].into())?;
                 }
                 assert_eq!(scan(&transaction.table(case.id)?), held, "before the commit");
                 Ok(held)

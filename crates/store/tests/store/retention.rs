@@ -60,7 +60,7 @@ fn a_hold_keeps_changes_until_it_lapses() {
     let db = Db::new(tiny());
     let id = forgetful(&db);
     churn(&db, id, 0..2);
-    let hold = Hold { table: id, version: db.version(), max_lag: Some(1_000_000) };
+    let hold = Hold::new(id, db.version(), Some(1_000_000));
     let stream = db.add(definition("s", None));
     db.commit(|transaction| {
         transaction.set_progress(stream, Progress { holds: vec![hold.clone()], ..Default::default() })
@@ -105,7 +105,7 @@ fn a_change_as_old_as_a_dropped_tombstone_is_set_aside() {
 fn a_hold_on_what_expired_meanwhile_conflicts() {
     let db = Db::new(tiny());
     let (id, stream) = (forgetful(&db), db.add(definition("s", None)));
-    let holds = vec![Hold { table: id, version: db.version(), max_lag: None }];
+    let holds = vec![Hold::new(id, db.version(), None)];
     db.write(id, frame(&rows(0..20, 0)));
     let mut holding = db.store.begin().unwrap();
     holding.set_progress(stream, Progress { holds, ..Progress::default() }).unwrap();

@@ -60,14 +60,14 @@ pub(crate) fn create_pipeline(
     shape_output(work, id, into, &compiled, has_same_output && old_status.as_ref().is_some_and(inherits_shape))?;
     set_retention(work, into, retention)?;
     let held = before.as_ref().map_or(&[][..], |before| &before.progress.holds);
-    let hold = |&table: &ObjectId| {
-        held.iter().find(|hold| hold.table == table).cloned().unwrap_or(Hold { table, version: 0, max_lag: None })
-    };
+    let hold =
+        |&table: &ObjectId| held.iter().find(|hold| hold.table == table).cloned().unwrap_or(Hold::new(table, 0, None));
     let course = Course {
         since: 0,
         watermark: marks::NONE,
         late_rows: 0,
         tags_late_rows: true,
+        ends_intervals: true,
         inherits_shape: false,
         expired: Default::default(),
     };

@@ -5,6 +5,8 @@ mod cost;
 mod generated;
 mod limits;
 mod ordered;
+mod other_columns;
+mod parallel;
 mod tpch;
 mod verify;
 
