@@ -1,5 +1,7 @@
 """Each route of the server, for a user that has been granted one table and not the other."""
 
+import json
+
 import psycopg
 import pytest
 
@@ -26,9 +28,20 @@ def test_every_route(shop):
     assert {route: answer.status_code for route, answer in answers.items()} == dict.fromkeys(answers, 403)
     lists = {route: shop.get(route, auth=ANN).text for route in ("/v1/objects", "/metrics")}
     assert all("orders" in text and "hidden" not in text for text in lists.values())
+    script = shop.post("/v1/script", "SELECT * FROM hidden", auth=ANN).text.splitlines()
+    assert len(script) == 2 and json.loads(script[1])["error"]["code"] == "42501"
+    assert shop.post("/v1/tables/hidden/load?preview=true", "id\n2\n", auth=ANN).status_code == 403
+    assert shop.post("/v1/session", auth=ANN).json() == {"user": "ann", "role": "restricted", "can_sign_out": True}
+    assert shop.post("/v1/sql?format=parquet", "SELECT * FROM hidden").status_code == 403
     routes = set(shop.get("/openapi.json", auth=ANN).json()["paths"])
-    assert routes - {"/", "/health", "/openapi.json"} == {*answers, *lists}
+    assert routes - {"/", "/health", "/openapi.json"} == {*answers, *lists, "/v1/script", "/v1/session"}
     assert shop.post("/v1/tables/orders/load", "id\n2\n", auth=ANN).status_code == 200
+
+
+def test_a_preview_shows_no_rows_to_a_user_who_may_only_write(shop):
+    shop.cli("GRANT INSERT, UPDATE, DELETE ON hidden TO ann")
+    report = shop.post("/v1/tables/hidden/load?preview=true", "id\n2\n", auth=ANN).json()
+    assert report["inserted"] == 1 and "preview" not in report
 
 
 def test_the_postgres_protocol(shop):

@@ -41,6 +41,45 @@ def test_errors(server):
         server.post("/v1/sql?format=csv", "SELECT 1 / (value - 500000), value FROM generate_series(1, 500000)")
 
 
+def test_a_script_tells_of_each_statement(server):
+    def events(sql, query="", **body):
+        return [json.loads(line) for line in server.post(f"/v1/script{query}", json={"sql": sql, **body}).text.splitlines()]
+
+    start, *done, end = events("""CREATE TABLE t (n INT); SET TIME ZONE '+05:00'; SET dialect = 'postgres';
+        INSERT INTO t VALUES (1) RETURNING n; SELECT * FROM generate_series(1, 20000);
+        BEGIN; SET search_path = other; SELECT nope; SELECT 2""", "?max_rows=2")
+    assert [it["line"] for it in start["statements"]] == [1, 1, 1, 2, 2, 3, 3, 3, 3]
+    assert [(it.get("summary"), it.get("row_count"), it["is_query"], it["in_transaction"]) for it in done[3:6]] == [
+        ("INSERT 1", 1, False, False), (None, 20000, True, False), ("BEGIN", None, False, True)]
+    assert (done[4]["rows"], len(done), end["error"]["line"]) == ([["1"], ["2"]], 7, 3)
+    assert end["settings"] == {"timezone": "+05:00", "dialect": "postgres"}
+    hour = "SELECT extract(hour FROM TIMESTAMPTZ '2026-01-01 00:00:00Z')::INT"
+    assert events(hour, settings=end["settings"])[1]["rows"] == [["5"]]
+    assert events("FROM generate_series(1, 1000000000000000)")[1]["is_counted"] is False
+    assert events("BEGIN; DELETE FROM t")[-1]["error"]["code"] == "25001" and rows(server, "FROM t") == [[1]]
+    assert events("CREATE FUNCTION twice(INT) RETURNS INT RETURN $1 * 2; SELECT twice(4)")[2]["rows"] == [["8"]]
+    assert server.post("/v1/script?max_rows=10001", "SELECT 1").status_code == 400
+
+
+def test_a_session_ends_with_its_password_or_on_request(server):
+    server.cli("CREATE USER ann PASSWORD 'one'")
+
+    def status(cookies):
+        return requests.get(server.url + "/v1/objects", cookies=cookies, proxies={"http": ""}, timeout=60).status_code
+
+    assert server.post("/v1/session", auth=("ann", "wrong")).status_code == 401
+    opened = server.post("/v1/session", auth=("ann", "one"))
+    assert "HttpOnly; SameSite=Strict" in opened.headers["Set-Cookie"] and status(opened.cookies) == 200
+    assert server.post("/v1/session").status_code == 400
+    assert server.post("/v1/sql", "SELECT 1", headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
+    server.web.delete(server.url + "/v1/session", timeout=60)
+    assert status(opened.cookies) == 401
+    opened = server.post("/v1/session", auth=("ann", "one"))
+    server.cli("ALTER USER ann PASSWORD 'two'")
+    assert status(opened.cookies) == 401
+    assert server.get("/v1/objects").headers["WWW-Authenticate"].startswith("Basic")
+
+
 def test_loads_of_any_format_are_durable(server):
     parquet = io.BytesIO()
     pq.write_table(pa.table({"id": [3], "note": ["c"]}), parquet)

@@ -58,6 +58,6 @@ pub use work::Config;
 /// Rows as text, in the forms that the command line prints.
 pub mod text {
     #[doc(hidden)]
-    pub use evenkeel_formats::json_rows;
+    pub use evenkeel_formats::{ParquetWriter, json_rows};
     pub use evenkeel_formats::{TextColumn, Writer};
 }

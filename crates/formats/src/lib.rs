@@ -32,4 +32,4 @@ pub use options::{Format, OnNewColumn, ReadOptions};
 pub use read::{Reader, infer, read, reject_rows};
 pub use types::{column_type, type_name, widens};
 pub use value::text::{TextColumn, json_rows};
-pub use write::{WriteOptions, Writer};
+pub use write::{ParquetWriter, WriteOptions, Writer};

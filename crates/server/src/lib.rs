@@ -7,6 +7,7 @@ mod fault;
 mod http;
 mod metrics;
 mod pg;
+mod sessions;
 mod state;
 mod tls;
 

@@ -13,6 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::Options;
 use crate::counters::{Metrics, Protocol};
+use crate::sessions::Sessions;
 
 /// Beyond the limit, a few more are let in to be told so, or to cancel a statement.
 const SPARE_CONNECTIONS: usize = 64;
@@ -22,6 +23,7 @@ pub struct State {
     pub options: Options,
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub metrics: Metrics,
+    pub sessions: Sessions,
     pub gates: [Gate; 2],
     pub stopping: watch::Sender<bool>,
     is_public: bool,
@@ -73,6 +75,7 @@ impl State {
             database,
             options,
             metrics: Metrics::default(),
+            sessions: Sessions::default(),
             gates: [(); 2].map(gate),
             stopping: watch::Sender::new(false),
             is_public,

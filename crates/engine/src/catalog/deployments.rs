@@ -38,6 +38,9 @@ pub struct Entry {
     pub verdict: Verdict,
     pub reason: String,
     pub chosen: Vec<String>,
+    /// As a plan prints them. A record of format 2 has none.
+    #[serde(default)]
+    pub edits: Vec<String>,
 }
 
 /// One statement of a project.

@@ -101,6 +101,11 @@ impl Settings {
         all
     }
 
+    /// What `SET` has changed for the session.
+    pub fn changed(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.session.iter()
+    }
+
     /// No value means the one that the connection began with. `role` is asked only where it matters.
     pub fn set(
         &mut self,

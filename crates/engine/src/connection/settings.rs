@@ -1,5 +1,6 @@
 //! The statements that change a session, and how its settings reach DataFusion.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -129,6 +130,25 @@ impl Connection {
             self.backend.settings.lock().set(name, Some(value), Scope::Login, || self.role())?;
         }
         Ok(())
+    }
+
+    /// What `SET` has changed, for a client that has a new connection for each request.
+    pub fn changed_settings(&self) -> BTreeMap<String, String> {
+        self.backend.settings.lock().changed().map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// Takes what [`Self::changed_settings`] gave on another connection.
+    pub fn restore_settings(&mut self, settings: &BTreeMap<String, String>) -> Result<()> {
+        let set = |name: &str, value| self.backend.settings.lock().set(name, value, Scope::Session, || self.role());
+        // The dialect comes last, since under `postgres` a zone such as `+05:00` would change its sign.
+        let (dialect, others): (Vec<_>, Vec<_>) =
+            settings.iter().partition(|(name, _)| name.eq_ignore_ascii_case(DIALECT));
+        others.into_iter().chain(dialect).try_for_each(|(name, value)| set(name, Some(value)))
+    }
+
+    /// What `pg_backend_pid()` gives.
+    pub fn pid(&self) -> i32 {
+        self.backend.client.id
     }
 
     pub fn setting(&self, name: &str) -> Result<String> {

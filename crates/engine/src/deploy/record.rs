@@ -42,6 +42,7 @@ pub(super) fn write(work: &mut Work, plan: &Plan) -> Result<Option<u64>> {
         verdict: change.verdict,
         reason: change.reason,
         chosen: change.chosen,
+        edits: change.edits,
     });
     let record = Record {
         by: plan.choices.caller.clone().map_or_else(login, |caller| caller.0),

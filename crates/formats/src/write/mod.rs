@@ -16,7 +16,7 @@ pub use options::WriteOptions;
 use tempfile::NamedTempFile;
 
 use self::options::Compression;
-use self::parquet::ParquetWriter;
+pub use self::parquet::ParquetWriter;
 use crate::error::{Error, Result};
 use crate::options::Format;
 use crate::value::text::JsonObjects;
@@ -39,7 +39,7 @@ enum Output<W: Write> {
         csv: Option<WriteOptions>,
         pending: String,
     },
-    Parquet(Box<ParquetWriter>),
+    Parquet(Box<ParquetWriter<File>>),
 }
 
 enum Sink<W: Write> {
@@ -104,6 +104,13 @@ impl<W: Write> Writer<W> {
     /// CSV with a header.
     pub fn csv(out: W, schema: SchemaRef) -> Self {
         Self::to_stream(out, schema, Some(WriteOptions::default()))
+    }
+
+    /// The same, with no text that a spreadsheet would take for a formula.
+    pub fn csv_for_spreadsheets(out: W, schema: SchemaRef) -> Self {
+        let mut options = WriteOptions::default();
+        options.safe_for_spreadsheets = true;
+        Self::to_stream(out, schema, Some(options))
     }
 
     /// One JSON object a line.

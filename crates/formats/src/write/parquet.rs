@@ -1,4 +1,4 @@
-use std::fs::File;
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -15,14 +15,18 @@ use crate::types::{column_type, list_of};
 const ROW_GROUP_ROWS: usize = 128 << 10;
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-pub(super) struct ParquetWriter {
+pub struct ParquetWriter<W: Write> {
     name: String,
     schema: SchemaRef,
-    writer: ArrowWriter<File>,
+    writer: ArrowWriter<W>,
 }
 
-impl ParquetWriter {
-    pub(super) fn new(name: &str, file: File, schema: &Schema, compression: Option<Compression>) -> Result<Self> {
+impl<W: Write + Send> ParquetWriter<W> {
+    pub fn to_stream(out: W, schema: &Schema) -> Result<Self> {
+        Self::new("the output", out, schema, None)
+    }
+
+    pub(super) fn new(name: &str, file: W, schema: &Schema, compression: Option<Compression>) -> Result<Self> {
         let fields = schema
             .fields()
             .iter()
@@ -40,7 +44,7 @@ impl ParquetWriter {
         Ok(Self { name: name.to_owned(), schema, writer: writer.map_err(|cause| Error::in_file(name, cause))? })
     }
 
-    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let arrays = batch
             .columns()
             .iter()
@@ -54,7 +58,7 @@ impl ParquetWriter {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         self.writer.close().map(drop).map_err(|cause| Error::in_file(&self.name, cause))
     }
 }

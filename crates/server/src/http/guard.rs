@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{self, Request};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::header::{ACCEPT, AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
@@ -13,6 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tracing::warn;
 
 use super::reply::blocking;
+use super::session;
 use crate::fault::{BAD_PASSWORD, DENIED, Fault, Result};
 use crate::state::State;
 
@@ -31,9 +32,10 @@ pub struct Caller(pub Option<String>);
 pub async fn check(extract::State(state): extract::State<Arc<State>>, mut request: Request, next: Next) -> Response {
     let (headers, path) = (request.headers().clone(), request.uri().path().to_owned());
     let has_body = !axum::body::HttpBody::is_end_stream(request.body());
+    let is_from_script = headers.contains_key("x-requested-with");
     let caller = async {
         check_origin(&state, &headers, path == "/")?;
-        if path == "/health" { Ok(None) } else { blocking(move || authenticate(&state, &headers)).await }
+        if is_public(&path, &headers) { Ok(None) } else { blocking(move || authenticate(&state, &headers)).await }
     };
     let mut response = match caller.await {
         Ok(user) => {
@@ -42,6 +44,10 @@ pub async fn check(extract::State(state): extract::State<Arc<State>>, mut reques
         }
         Err(fault) => fault.into_response(),
     };
+    // A Basic challenge would have the browser open a dialog of its own, over the console's form.
+    if let Some(challenge) = response.headers_mut().get_mut(WWW_AUTHENTICATE).filter(|_| is_from_script) {
+        *challenge = HeaderValue::from_static(r#"Cookie realm="evenkeel""#);
+    }
     // A refusal may leave the body unread, which ends the connection. Untold, a client would send its next request on it.
     if has_body && !response.status().is_success() {
         response.headers_mut().insert(axum::http::header::CONNECTION, HeaderValue::from_static("close"));
@@ -50,6 +56,12 @@ pub async fn check(extract::State(state): extract::State<Arc<State>>, mut reques
         .into_iter()
         .for_each(|(name, value)| drop(response.headers_mut().insert(name, HeaderValue::from_static(value))));
     response
+}
+
+/// The console's files hold no data, and a browser needs them to show the form for signing in.
+fn is_public(path: &str, headers: &HeaderMap) -> bool {
+    let wants_page = || headers.get(ACCEPT).and_then(|it| it.to_str().ok()).is_some_and(|it| it.contains("text/html"));
+    path == "/health" || path.starts_with("/console/") || (path == "/" && wants_page())
 }
 
 /// Any page can send a request here, and can point a name of its own at this address to read the answer.
@@ -80,6 +92,10 @@ fn check_origin(state: &State, headers: &HeaderMap, is_console: bool) -> Result<
 fn authenticate(state: &State, headers: &HeaderMap) -> Result<Option<String>> {
     if !state.needs_login()? {
         return Ok(None);
+    }
+    if let Some(token) = session::token(headers).filter(|_| !headers.contains_key(AUTHORIZATION)) {
+        let user = state.sessions.user(&state.database, token)?;
+        return user.map(Some).ok_or_else(|| Fault::new(BAD_PASSWORD, "the session has ended: sign in again"));
     }
     let given = || {
         let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;

@@ -12,12 +12,13 @@ use axum::body::Body;
 use axum::extract::{self, Path, Query};
 use axum::http::HeaderMap;
 use axum::{Extension, Json};
-use evenkeel_engine::sql::parse_name;
+use evenkeel_engine::sql::{Options, parse_name};
 use evenkeel_engine::{Connection, Error, ErrorKind, Load, LoadReport};
 use ring::digest::{Context, SHA256};
 use serde_json::json;
 
 use super::guard::Caller;
+use super::preview;
 use super::reply::{Inlet, blocking};
 use crate::counters::Protocol;
 use crate::fault::{BAD_VALUE, Fault, Result};
@@ -25,9 +26,13 @@ use crate::state::State;
 
 const MOST_KEY_BYTES: usize = 255;
 const MOST_TRIES: usize = 8;
+/// The query parameters that are not the load's.
+const OWN_OPTIONS: [&str; 2] = ["preview", "file_name"];
 
 struct Request {
     table: String,
+    /// What messages and the quarantine call the body.
+    file_name: String,
     options: Vec<(String, String)>,
     /// The idempotency key, and the digest of the options and the body.
     once: Option<(String, String)>,
@@ -52,9 +57,15 @@ pub async fn run(
             })
         })
         .transpose()?;
+    let own = Options::from_pairs(
+        options.extract_if(.., |(name, _)| OWN_OPTIONS.contains(&name.as_str())).collect::<Vec<_>>(),
+    )?;
+    let is_preview = own.bool("preview")?.unwrap_or(false);
+    let file_name = own.text("file_name").unwrap_or("the request's body").to_owned();
     let ticket = state.ticket(None)?;
     let mut connection = ticket.connect(caller.0);
-    tokio::task::block_in_place(|| connection.check_load(&parse_name(&table)?))?;
+    let name = parse_name(&table)?;
+    tokio::task::block_in_place(|| connection.check_load(&name))?;
     let mut inlet = Inlet::new(body, state.options.max_body_bytes, "split it, or raise --max-body-size")?;
     let (mut file, mut digest) = (tempfile::tempfile().map_err(Error::from)?, Context::new(&SHA256));
     options.sort();
@@ -63,13 +74,25 @@ pub async fn run(
         digest.update(&piece);
         tokio::task::block_in_place(|| file.write_all(&piece)).map_err(Error::from)?;
     }
-    let request =
-        Request { table, options, once: key.map(|key| (key.to_owned(), hex::encode(digest.finish()))), body: file };
+    let request = Request {
+        table,
+        file_name,
+        options,
+        once: key.map(|key| (key.to_owned(), hex::encode(digest.finish()))),
+        body: file,
+    };
     blocking(move || {
         let start = Instant::now();
         ticket.interrupt.arm(state.options.statement_timeout);
+        if is_preview {
+            // It is never committed, and ends with the connection.
+            connection.execute("BEGIN")?;
+        }
         let report = request.load(&mut connection);
         state.metrics.record(Protocol::Http, start, report.is_ok());
+        let report = report?;
+        let notices = connection.take_notices();
+        let sample = if is_preview { preview::sample(&mut connection, &name, &report)? } else { None };
         let LoadReport {
             table,
             inserted,
@@ -83,12 +106,16 @@ pub async fn run(
             skipped,
             dry_run,
             ..
-        } = report?;
-        Ok(Json(json!({
+        } = report;
+        let mut answer = json!({
             "table": table, "inserted": inserted, "updated": updated, "deleted": deleted, "unchanged": unchanged,
             "repeated": repeated, "late": late, "quarantined": quarantined, "expired": expired, "skipped": skipped,
-            "dry_run": dry_run, "version": state.database.version()?, "notices": connection.take_notices(),
-        })))
+            "dry_run": dry_run || is_preview, "version": state.database.version()?, "notices": notices,
+        });
+        if let Some(sample) = sample {
+            answer["preview"] = sample;
+        }
+        Ok(Json(answer))
     })
     .await
 }
@@ -98,7 +125,7 @@ impl Request {
         let mut tries = 0;
         loop {
             self.body.rewind()?;
-            let mut load = Load::new(&self.table).reader("the request's body", Box::new(self.body.try_clone()?));
+            let mut load = Load::new(&self.table).reader(&self.file_name, Box::new(self.body.try_clone()?));
             for (name, value) in &self.options {
                 load = if name == "key" { load.key(value.split(',').map(str::trim)) } else { load.option(name, value) };
             }

@@ -3,10 +3,15 @@
 mod changes;
 mod deploy;
 mod guard;
+mod json;
 mod load;
 mod overview;
+mod preview;
 mod reply;
+mod script;
+mod session;
 mod sql;
+mod statements;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,39 +33,24 @@ use crate::state::State;
 /// For a handshake or a request's head, and so for an idle connection too.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 
-macro_rules! files {
-    ($($name:literal => $kind:literal),* $(,)?) => {
-        [$((concat!("/console/", $name), $kind, include_str!(concat!("../../console/", $name)))),*]
-    };
-}
-
-const FILES: [(&str, &str, &str); 11] = files![
-    "console.css" => "text/css",
-    "icon.svg" => "image/svg+xml",
-    "main.js" => "text/javascript",
-    "api.js" => "text/javascript",
-    "dom.js" => "text/javascript",
-    "graph.js" => "text/javascript",
-    "editor.js" => "text/javascript",
-    "object.js" => "text/javascript",
-    "chart.js" => "text/javascript",
-    "logs.js" => "text/javascript",
-    "links.js" => "text/javascript",
-];
+/// The route, the content type and the text of each of the console's files.
+const CONSOLE: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/console.rs"));
 
 fn router(state: Arc<State>) -> Router {
     let pages = [
-        ("/", "text/html; charset=utf-8", include_str!("../../console/index.html")),
+        ("/", "text/html; charset=utf-8", include_str!("../../console/app/index.html")),
         ("/openapi.json", "application/json", include_str!("openapi.json")),
     ];
     let fixed = |router: Router<_>, (path, kind, text): (&str, &'static str, &'static str)| {
         router.route(path, get(move || async move { ([(CONTENT_TYPE, kind)], text) }))
     };
-    (pages.into_iter().chain(FILES).fold(Router::new(), fixed))
+    (pages.into_iter().chain(CONSOLE.iter().copied()).fold(Router::new(), fixed))
         .route("/health", get(overview::health))
         .route("/metrics", get(overview::metrics))
         .route("/v1/objects", get(overview::objects))
+        .route("/v1/session", get(session::show).post(session::open).delete(session::close))
         .route("/v1/sql", post(sql::run))
+        .route("/v1/script", post(script::run))
         .route("/v1/tables/{table}/load", post(load::run))
         .route("/v1/tables/{table}/changes", get(changes::follow))
         .route("/v1/plan", post(deploy::plan))

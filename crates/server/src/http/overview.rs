@@ -1,5 +1,6 @@
 //! `/health`, `/metrics` and `/v1/objects`.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use axum::http::header::CONTENT_TYPE;
@@ -53,8 +54,10 @@ pub async fn objects(
     blocking(move || {
         let version = state.database.version()?;
         let Shown { relations: all, links } = shown_to(&state, caller)?;
+        let places: HashMap<_, _> = all.iter().enumerate().map(|(at, it)| (it.id, at)).collect();
         let object = |it: &Relation| {
-            let sources = all.iter().filter(|source| it.sources.contains(&source.id)).map(full_name);
+            let sources: BTreeSet<usize> = it.sources.iter().filter_map(|id| places.get(id).copied()).collect();
+            let names = |places: &[usize]| places.iter().map(|&at| it.columns[at].name.as_str()).collect::<Value>();
             let columns =
                 it.columns.iter().map(|column| json!({ "name": column.name, "type": type_name(&column.data_type) }));
             json!({
@@ -62,11 +65,14 @@ pub async fn objects(
                 "path": [it.schema, it.name],
                 "kind": it.kind.to_string(),
                 "columns": columns.collect::<Value>(),
-                "primary_key": it.primary_key.iter().map(|&at| it.columns[at].name.as_str()).collect::<Value>(),
+                "primary_key": names(&it.primary_key),
+                "row_key": names(&it.row_key),
+                "version": it.version,
                 "rows": it.rows,
-                "sources": sources.collect::<Value>(),
+                "sources": sources.into_iter().map(|at| full_name(&all[at])).collect::<Value>(),
                 "lag_seconds": it.behind_since.map(|_| lag_seconds(it)),
                 "error": it.error,
+                "warning": it.warning,
                 "definition": it.definition,
             })
         };
@@ -83,6 +89,7 @@ pub async fn objects(
                 "state": status.state.to_string(),
                 "lag_seconds": link.lag_seconds(&status),
                 "error": status.error,
+                "warning": status.warning,
             })
         };
         let (objects, links) = (all.iter().map(object), links.into_iter().map(link));

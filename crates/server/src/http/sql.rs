@@ -4,27 +4,26 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::RecordBatch;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::{self, Query};
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::response::Response;
-use evenkeel_engine::service::declared_type;
-use evenkeel_engine::sql::{Options, Value, declared_name, quote_text, type_name};
-use evenkeel_engine::text::{TextColumn, Writer};
-use evenkeel_engine::{Connection, Error, Outcome, Parameter, Place, Rows, split_statements};
-use serde::Deserialize;
+use evenkeel_engine::sql::{Options, quote_text};
+use evenkeel_engine::text::{ParquetWriter, Writer};
+use evenkeel_engine::{Connection, Error, Outcome, Place, Rows, split_statements};
 use serde_json::json;
 
 use super::guard::Caller;
-use super::reply::{Inlet, Outlet, stream};
+use super::json;
+use super::reply::{Outlet, stream};
+use super::statements::{Script, left_open, no_statement};
 use crate::counters::Protocol;
-use crate::fault::{BAD_VALUE, Fault, Result, unprintable};
+use crate::fault::{Fault, Result, unprintable};
 use crate::state::State;
 
-const MOST_BYTES: usize = 16 << 20;
+const PARQUET: &str = "application/vnd.apache.parquet";
 const ARROW: &str = "application/vnd.apache.arrow.stream";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,21 +31,14 @@ enum Format {
     Json,
     Csv,
     Arrow,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Script {
-    #[serde(alias = "query")]
-    sql: String,
-    #[serde(default)]
-    params: Vec<serde_json::Value>,
+    Parquet,
 }
 
 struct Wishes {
     format: Format,
     max_rows: usize,
     as_text: bool,
+    safe_for_spreadsheets: bool,
     time_zone: Option<String>,
     dialect: Option<String>,
 }
@@ -59,12 +51,8 @@ pub async fn run(
     body: Body,
 ) -> Result<Response> {
     let wishes = Wishes::new(&Options::from_pairs(options)?, &headers)?;
-    let (mut inlet, mut bytes) =
-        (Inlet::new(body, MOST_BYTES.min(state.options.max_body_bytes), "send rows to the load route")?, Vec::new());
-    while let Some(piece) = inlet.next().await? {
-        bytes.extend_from_slice(&piece);
-    }
-    let (script, own) = (script(bytes)?, state.clone());
+    let script = Script::receive(&state, body).await?;
+    let own = state.clone();
     stream(&state, caller, move |connection, outlet| {
         let start = Instant::now();
         let outcome =
@@ -77,49 +65,29 @@ pub async fn run(
 
 impl Wishes {
     fn new(options: &Options, headers: &HeaderMap) -> Result<Self> {
-        options.check(&["format", "max_rows", "as_text", "time_zone", "dialect"])?;
+        options.check(&["format", "max_rows", "as_text", "safe_for_spreadsheets", "time_zone", "dialect"])?;
         let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let by_header =
-            [("text/csv", Format::Csv), (ARROW, Format::Arrow)].into_iter().find(|(kind, _)| accepted.contains(kind));
-        let format =
-            options.one_of("format", &[("json", Format::Json), ("csv", Format::Csv), ("arrow", Format::Arrow)])?;
+        let by_header = [("text/csv", Format::Csv), (ARROW, Format::Arrow), (PARQUET, Format::Parquet)]
+            .into_iter()
+            .find(|(kind, _)| accepted.contains(kind));
+        let format = options.one_of(
+            "format",
+            &[("json", Format::Json), ("csv", Format::Csv), ("arrow", Format::Arrow), ("parquet", Format::Parquet)],
+        )?;
         Ok(Self {
             format: format.or(by_header.map(|(_, format)| format)).unwrap_or(Format::Json),
             max_rows: options.number("max_rows")?.unwrap_or(usize::MAX),
             as_text: options.bool("as_text")?.unwrap_or(false),
+            safe_for_spreadsheets: options.bool("safe_for_spreadsheets")?.unwrap_or(false),
             time_zone: options.text("time_zone").map(str::to_owned),
             dialect: options.text("dialect").map(str::to_owned),
         })
     }
 }
 
-/// No statement starts with a brace, so the body itself tells whether it is JSON.
-fn script(body: Vec<u8>) -> Result<String> {
-    let text = String::from_utf8(body).map_err(|_| Fault::new("22021", "the body is not UTF-8 text"))?;
-    if !text.trim_start().starts_with('{') {
-        return Ok(text);
-    }
-    let script: Script = serde_json::from_str(&text).map_err(|error| {
-        Fault::new(BAD_VALUE, format!("the body must be SQL, or JSON with sql and params: {error}"))
-    })?;
-    let parameters = script.params.iter().map(|it| value(it).map(Parameter::from)).collect::<Result<Vec<_>>>()?;
-    Ok(Parameter::fill(&script.sql, &parameters)?)
-}
-
-fn value(given: &serde_json::Value) -> Result<Value> {
-    use serde_json::Value as Json;
-    Ok(match given {
-        Json::Null => Value::Null(None),
-        Json::Bool(value) => Value::Boolean(*value),
-        Json::Number(number) => Value::number(&number.to_string(), None)?,
-        Json::String(text) => Value::Text(text.clone()),
-        Json::Array(items) => Value::List(items.iter().map(value).collect::<Result<_>>()?, "TEXT"),
-        Json::Object(_) => Value::Text(given.to_string()),
-    })
-}
-
 /// Runs the statements in turn, as the command line does, and returns what the last one gave.
-fn execute(connection: &mut Connection, outlet: &Outlet, script: &str, wishes: &Wishes) -> Result<Outcome> {
+fn execute(connection: &mut Connection, outlet: &Outlet, script: &Script, wishes: &Wishes) -> Result<Outcome> {
+    connection.restore_settings(&script.settings)?;
     if let Some(zone) = &wishes.time_zone {
         // As an interval, an offset counts east in both dialects.
         let form = if zone.trim_start().starts_with(['+', '-']) { "INTERVAL " } else { "" };
@@ -131,29 +99,18 @@ fn execute(connection: &mut Connection, outlet: &Outlet, script: &str, wishes: &
         connection.execute(&format!("SET dialect = {}", quote_text(dialect))).map_err(Error::without_place)?;
     }
     let mut last = None;
-    for statement in split_statements(script) {
+    for statement in split_statements(&script.sql) {
         if let Some(Outcome::Rows(rows)) = last.take() {
             rows.into_iter().try_for_each(|batch| batch.map(drop))?;
         }
         outlet.interrupt.arm(connection.statement_timeout());
-        let indent = script[..statement.offset].rsplit('\n').next().map_or(0, |line| line.chars().count());
-        let in_script = |place: Place| Place {
-            line: statement.line + place.line - 1,
-            column: place.column + if place.line == 1 { indent } else { 0 },
-        };
         let located = |error: Error| Fault {
-            place: Some(in_script(error.place().unwrap_or(Place { line: 1, column: 1 }))),
+            place: Some(script.locate(&statement, error.place().unwrap_or(Place { line: 1, column: 1 }))),
             ..error.into()
         };
         last = Some(connection.execute(statement.text).map_err(located)?);
     }
-    match connection.in_transaction() {
-        true => Err(Fault::new(
-            "25001",
-            "the request ended inside a transaction, which was rolled back: end it with COMMIT",
-        )),
-        false => last.ok_or_else(|| Fault::new(BAD_VALUE, "the body holds no statement")),
-    }
+    if connection.in_transaction() { Err(left_open()) } else { last.ok_or_else(no_statement) }
 }
 
 fn answer(connection: &mut Connection, outlet: &mut Outlet, outcome: Outcome, wishes: &Wishes) -> Result<()> {
@@ -184,7 +141,17 @@ fn write_rows(outlet: &mut Outlet, mut rows: Rows, notices: &[String], wishes: &
     match wishes.format {
         Format::Csv => {
             outlet.content_type("text/csv; charset=utf-8");
-            let mut writer = Writer::csv(outlet, schema);
+            let mut writer = if wishes.safe_for_spreadsheets {
+                Writer::csv_for_spreadsheets(outlet, schema)
+            } else {
+                Writer::csv(outlet, schema)
+            };
+            batches.into_iter().try_for_each(|batch| writer.write(&batch?).map_err(unprintable))?;
+            writer.finish().map_err(unprintable)
+        }
+        Format::Parquet => {
+            outlet.content_type(PARQUET);
+            let mut writer = ParquetWriter::to_stream(outlet, &schema).map_err(unprintable)?;
             batches.into_iter().try_for_each(|batch| writer.write(&batch?).map_err(unprintable))?;
             writer.finish().map_err(unprintable)
         }
@@ -196,35 +163,12 @@ fn write_rows(outlet: &mut Outlet, mut rows: Rows, notices: &[String], wishes: &
         }
         Format::Json => {
             outlet.content_type("application/json");
-            let columns: Vec<_> = schema
-                .fields()
-                .iter()
-                .map(|it| json!({ "name": it.name(), "type": declared_type(it).map_or_else(|| type_name(it.data_type()), |of| declared_name(&of)) }))
-                .collect();
-            write!(outlet, r#"{{"columns":{},"rows":["#, json!(columns))?;
+            write!(outlet, r#"{{"columns":{},"rows":["#, json::columns(&schema))?;
             let mut separator = "";
-            batches.into_iter().try_for_each(|batch| write_json(outlet, &batch?, &mut separator, wishes.as_text))?;
+            batches
+                .into_iter()
+                .try_for_each(|batch| json::write_rows(outlet, &batch?, &mut separator, wishes.as_text))?;
             Ok(writeln!(outlet, r#"],"truncated":{is_truncated},"notices":{}}}"#, json!(notices))?)
         }
     }
-}
-
-fn write_json(outlet: &mut Outlet, batch: &RecordBatch, separator: &mut &str, as_text: bool) -> Result<()> {
-    let (columns, mut line): (Vec<_>, _) =
-        (batch.columns().iter().map(|values| TextColumn::new(values)).collect(), String::new());
-    for row in 0..batch.num_rows() {
-        line.clear();
-        line.extend([std::mem::replace(separator, ","), "["]);
-        for (at, column) in columns.iter().enumerate() {
-            line.extend((at > 0).then_some(','));
-            if as_text {
-                let mut text = String::new();
-                line += &json!(column.write(row, &mut text).map_err(unprintable)?.then_some(text)).to_string();
-            } else {
-                column.write_json(row, &mut line).map_err(unprintable)?;
-            }
-        }
-        write!(outlet, "{line}]")?;
-    }
-    Ok(())
 }

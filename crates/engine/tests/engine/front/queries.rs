@@ -218,6 +218,9 @@ fn errors_have_places() {
         ("UPDATE t SET q = 1", 1, 14),
         ("SELECT k FROM t, u", 1, 8),
         ("SELECT 'open", 1, 8),
+        ("SELECT k,\n  substring(k FROM true) FROM t", 2, 13),
+        ("SELECT k,\n  k ILIKE 3 FROM t", 2, 3),
+        ("SELECT k,\n  (SELECT 1) + true FROM t", 2, 4),
     ] {
         let error = Front::new().run(text).unwrap_err();
         assert_eq!(error.place(), Some(Place { line, column }), "{text}: {error}");

@@ -165,7 +165,35 @@ pub(super) fn place(mut expr: &Sql) -> Option<Place> {
             Sql::Case { case_token, .. } => {
                 return Place::known(case_token.0.span.start.line, case_token.0.span.start.column);
             }
+            Sql::Subquery(query) | Sql::Exists { subquery: query, .. } => {
+                let start = query.body.as_select()?.select_token.0.span.start;
+                return Place::known(start.line, start.column);
+            }
+            Sql::Tuple(items) | Sql::Struct { values: items, .. } | Sql::Array(ast::Array { elem: items, .. }) => {
+                items.first()?
+            }
             Sql::Nested(first)
+            | Sql::IsNull(first)
+            | Sql::IsNotNull(first)
+            | Sql::IsTrue(first)
+            | Sql::IsNotTrue(first)
+            | Sql::IsFalse(first)
+            | Sql::IsNotFalse(first)
+            | Sql::IsUnknown(first)
+            | Sql::IsNotUnknown(first)
+            | Sql::IsDistinctFrom(first, _)
+            | Sql::IsNotDistinctFrom(first, _)
+            | Sql::AtTimeZone { timestamp: first, .. }
+            | Sql::ILike { expr: first, .. }
+            | Sql::SimilarTo { expr: first, .. }
+            | Sql::RLike { expr: first, .. }
+            | Sql::Collate { expr: first, .. }
+            | Sql::Ceil { expr: first, .. }
+            | Sql::Floor { expr: first, .. }
+            | Sql::Position { expr: first, .. }
+            | Sql::Substring { expr: first, .. }
+            | Sql::Trim { expr: first, .. }
+            | Sql::Overlay { expr: first, .. }
             | Sql::BinaryOp { left: first, .. }
             | Sql::AnyOp { left: first, .. }
             | Sql::AllOp { left: first, .. }

@@ -1,4 +1,0 @@
-const { configs } = require("@eslint/js");
-const { browser } = require("globals");
-
-module.exports = [configs.recommended, { languageOptions: { globals: browser } }];
