@@ -1,7 +1,8 @@
-//! The memory allocator, and how readily it gives memory back.
+//! Memory: the size of stacks, and how readily mimalloc gives back what is freed. The binary and the Python package each
+//! make it their allocator.
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// Planning recurses over a statement. Only the pages that it touches take memory.
+pub const STACK_BYTES: usize = 256 << 20;
 
 /// `mi_option_purge_delay`, which the bindings do not name.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;

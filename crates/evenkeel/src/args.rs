@@ -1,5 +1,6 @@
 //! The command line's grammar and help.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -34,8 +35,8 @@ Exit status: 0 done, 1 error, 2 usage.";
 #[derive(Subcommand)]
 pub enum Command {
     /// Load a real change log, shuffled and with repeats, and check the result
-    #[command(after_help = "Example:\n  evenkeel demo")]
-    Demo,
+    #[command(after_help = "Examples:\n  evenkeel demo\n  evenkeel demo --serve")]
+    Demo(crate::demo::DemoArgs),
     /// Make a database with its data in object storage or its catalog in PostgreSQL, or join one
     #[command(after_help = "Examples:
   evenkeel init shop --storage s3://lake/shop --catalog postgres://evenkeel@db/catalogs
@@ -273,9 +274,9 @@ pub struct ChoiceArgs {
 }
 
 impl Cli {
-    /// Reads the process's arguments, and exits on a mistake or a request for help.
-    pub fn read() -> Self {
-        let matches = Self::command().get_matches();
+    /// Ends the process on a mistake or a request for help.
+    pub fn read(arguments: impl IntoIterator<Item = OsString>) -> Self {
+        let matches = Self::command().get_matches_from(arguments);
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         if let (Command::Sql(args), Some((_, matches))) = (&mut cli.command, matches.subcommand()) {
             args.order_scripts(matches);

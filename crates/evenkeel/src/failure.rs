@@ -1,6 +1,6 @@
 //! Why a command stopped, and how that is told.
 
-use std::{fmt::Display, io, process::ExitCode};
+use std::{fmt::Display, io};
 
 use evenkeel_engine::{Error, ScriptStatement};
 use unicode_width::UnicodeWidthStr;
@@ -32,32 +32,33 @@ impl Failure {
         Self::Message(message.to_string())
     }
 
-    /// The error with its file and line, and a caret under its place if it has one.
-    pub fn in_statement(error: &Error, statement: &ScriptStatement, origin: &Origin) -> Self {
-        let place = error.place();
-        let line = origin.lines_before + statement.line + place.map_or(0, |place| place.line - 1);
-        let location = origin.name.map_or_else(String::new, |name| format!("{name}:{line}: "));
-        let shown = place.and_then(|place| {
-            let lines = statement.text.split_inclusive('\n');
-            let start = statement.offset + lines.take(place.line - 1).map(str::len).sum::<usize>();
-            let columns = origin.text.get(start..)?.chars().take(place.column.saturating_sub(1));
-            excerpt(origin.text, start + columns.map(char::len_utf8).sum::<usize>())
-        });
-        Self::new(format!("{location}{error}{}", shown.unwrap_or_default()))
-    }
-
-    pub fn report(&self) -> ExitCode {
+    /// Prints it, and returns the exit status.
+    pub fn report(&self) -> u8 {
         /// What a shell reports for any tool that a closed pipe stops.
         const CLOSED_PIPE: u8 = 141;
         match self {
             Self::Message(message) => {
                 note(format_args!("error: {message}"));
-                ExitCode::FAILURE
+                1
             }
-            Self::OutputClosed => ExitCode::from(CLOSED_PIPE),
-            Self::HasChanges => ExitCode::from(2),
+            Self::OutputClosed => CLOSED_PIPE,
+            Self::HasChanges => 2,
         }
     }
+}
+
+/// The error with its file and line, and a caret under its place if it has one.
+pub fn error_in_statement(error: &Error, statement: &ScriptStatement, origin: &Origin) -> String {
+    let place = error.place();
+    let line = origin.lines_before + statement.line + place.map_or(0, |place| place.line - 1);
+    let location = origin.name.map_or_else(String::new, |name| format!("{name}:{line}: "));
+    let shown = place.and_then(|place| {
+        let lines = statement.text.split_inclusive('\n');
+        let start = statement.offset + lines.take(place.line - 1).map(str::len).sum::<usize>();
+        let columns = origin.text.get(start..)?.chars().take(place.column.saturating_sub(1));
+        excerpt(origin.text, start + columns.map(char::len_utf8).sum::<usize>())
+    });
+    format!("{location}{error}{}", shown.unwrap_or_default())
 }
 
 /// The line around the byte at `offset`, cut to fit a terminal, over a caret.

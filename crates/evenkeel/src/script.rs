@@ -5,7 +5,7 @@ use std::{fs::File, path::Path};
 
 use evenkeel_engine::{Error, ScriptStatement, split_statements};
 
-use crate::failure::{Failure, Origin, Result};
+use crate::failure::{Failure, Origin, Result, error_in_statement};
 use crate::session::Session;
 
 const READ_BYTES: usize = 1 << 20;
@@ -79,7 +79,7 @@ impl<'a> Script<'a> {
                 let error = Error::invalid(
                     "standard input already holds the script; give the COPY with -c, or use evenkeel load",
                 );
-                return Err(Failure::in_statement(&error, &statement, &origin));
+                return Err(Failure::new(error_in_statement(&error, &statement, &origin)));
             }
             self.session.run(&statement, &origin)?;
             done = statement.offset + statement.text.len();

@@ -51,7 +51,7 @@ pub struct ServeArgs {
 }
 
 /// A port alone is on loopback.
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.trim_start_matches(':').parse().ok().map(|port| (Ipv4Addr::LOCALHOST, port).into());
     let resolved = || text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6);
     port.or_else(resolved).ok_or("write a port, or an address such as 127.0.0.1:5433")
@@ -62,8 +62,12 @@ fn parse_time(text: &str) -> Result<Duration, &'static str> {
     Ok(Duration::from_micros(period.micros().unwrap_or(0) as u64))
 }
 
+pub fn start_log(level: Level) {
+    tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).init();
+}
+
 pub fn run(args: ServeArgs, config: Config) -> Result<()> {
-    tracing_subscriber::fmt().with_max_level(args.log).with_target(false).with_writer(std::io::stderr).init();
+    start_log(args.log);
     let default = |port| (args.pg.is_none() && args.http.is_none()).then(|| (Ipv4Addr::LOCALHOST, port).into());
     let options = Options {
         pg: args.pg.or(default(PG_PORT)),
@@ -74,7 +78,11 @@ pub fn run(args: ServeArgs, config: Config) -> Result<()> {
         max_body_bytes: args.max_body_size,
         statement_timeout: Some(args.statement_timeout).filter(|timeout| !timeout.is_zero()),
     };
-    let database = Database::open(&args.database, config)?;
+    until_stopped(Database::open(&args.database, config)?, options)
+}
+
+/// Serves the database, and runs its sources and sinks.
+pub fn until_stopped(database: Database, options: Options) -> Result<()> {
     let _links = evenkeel_connectors::Supervisor::start(database.clone())?;
     Ok(evenkeel_server::serve(database, options)?)
 }

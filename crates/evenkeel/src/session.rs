@@ -5,7 +5,7 @@ use std::time::Instant;
 use evenkeel_engine::{Connection, Error, Outcome, ScriptStatement, split_statements};
 
 use crate::ctrl_c::CtrlC;
-use crate::failure::{Failure, Origin, Result};
+use crate::failure::{Failure, Origin, Result, error_in_statement};
 use crate::output::{self, note};
 use crate::results::{Format, print_rows};
 
@@ -33,7 +33,7 @@ impl Session {
         let start = Instant::now();
         let result = self.execute(statement.text);
         print_notices(&mut self.connection);
-        result.map_err(|error| Failure::in_statement(&error, statement, origin))?;
+        result.map_err(|error| Failure::new(error_in_statement(&error, statement, origin)))?;
         if self.timing {
             note(format_args!("Time: {:.3} ms", start.elapsed().as_secs_f64() * 1000.0));
         }

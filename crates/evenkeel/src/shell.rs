@@ -60,7 +60,7 @@ pub fn run(session: &mut Session) -> Result<()> {
         match respond(session, &input) {
             Ok(ControlFlow::Break(())) | Err(Failure::OutputClosed) => return Ok(()),
             Ok(ControlFlow::Continue(())) => {}
-            Err(failure) => drop(failure.report()),
+            Err(failure) => _ = failure.report(),
         }
     }
 }

@@ -36,7 +36,7 @@ pub use plan::{
     CatalogFunction, PlannedQuery, Planner, Probe, Read, Reference, Relation, Relations, SqlFunction, SqlParameter,
     SqlReturns, Timeline, Version, Watermark, hidden, label_of,
 };
-pub use script::{ScriptStatement, split_statements};
+pub use script::{ScriptStatement, lexemes, split_statements};
 pub use session::{Dialect, dialect, session_state, set_dialect, set_time_zone, time_zone, time_zone_name};
 pub use statement::*;
 pub use summary::{Summary, Verb};

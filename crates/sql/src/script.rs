@@ -119,6 +119,18 @@ fn dollar_quote_end(bytes: &[u8], at: usize) -> Option<usize> {
     if bytes.get(tag_end) == Some(&b'$') { find(bytes, tag_end + 1, &bytes[at..=tag_end]) } else { Some(tag_end) }
 }
 
+/// The words, quoted texts, comments and single characters that make up `text`. `$1` and `$name` are one each.
+pub fn lexemes(text: &str) -> impl Iterator<Item = &str> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at;
+        (start < text.len()).then(|| {
+            at = lexeme_end(text.as_bytes(), start);
+            &text[start..at]
+        })
+    })
+}
+
 /// Where `$1`, `$2` and so on stand outside quotes and comments, with their numbers.
 pub fn placeholders(text: &str) -> Vec<(std::ops::Range<usize>, usize)> {
     let (bytes, mut at, mut found) = (text.as_bytes(), 0, Vec::new());

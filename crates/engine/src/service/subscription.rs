@@ -124,8 +124,13 @@ impl Subscription {
         Ok(())
     }
 
-    /// They end with a whole commit.
-    fn poll(&mut self, connection: &mut Connection) -> Result<Option<Rows>> {
+    /// The version with which the rows of the last `poll` end.
+    pub fn version(&self) -> i64 {
+        self.version
+    }
+
+    /// The changes since the last call, for a caller that reads them at its own pace. They end with a whole commit.
+    pub fn poll(&mut self, connection: &mut Connection) -> Result<Option<Rows>> {
         if std::mem::take(&mut self.owes_initial_rows) {
             let Self { table, columns, version, .. } = &self;
             let query = format!(

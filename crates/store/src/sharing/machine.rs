@@ -24,7 +24,14 @@ struct LeaseFile(File, PathBuf);
 
 /// Released on drop.
 pub(crate) struct FileLock {
-    _file: File,
+    file: File,
+}
+
+impl Drop for FileLock {
+    /// Closing the file would not be enough if the process has forked, since the child has it open too.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
 }
 
 impl FileLock {
@@ -32,7 +39,7 @@ impl FileLock {
         let path = folder.subfolder("locks")?.join(name);
         let file = OpenOptions::new().create(true).append(true).open(&path);
         let file = file.and_then(|file| lock(&file).map(|()| file)).map_err(|cause| Error::io("lock", &path, cause))?;
-        Ok(Self { _file: file })
+        Ok(Self { file })
     }
 
     pub fn exclusive(folder: &Folder, name: &str) -> Result<Self> {

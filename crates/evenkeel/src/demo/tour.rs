@@ -2,14 +2,14 @@
 
 use std::io::Cursor;
 
-use evenkeel_engine::{Config, Connection, Database, Load, LoadReport, Outcome, Rows, text::TextColumn};
+use evenkeel_engine::{Connection, Database, Load, LoadReport, Outcome, Rows, text::TextColumn};
 
 use crate::failure::{Failure, Result};
 use crate::output::say;
 use crate::results::{Format, print_rows};
 
-const CHANGES: &str = include_str!("../demo-data/changes.jsonl");
-const SOURCE_DUMP: &str = include_str!("../demo-data/expected.csv");
+const CHANGES: &str = include_str!("../../demo-data/changes.jsonl");
+const SOURCE_DUMP: &str = include_str!("../../demo-data/expected.csv");
 const LOADS: usize = 3;
 
 const COLUMNS: &str = "(
@@ -19,9 +19,7 @@ const REPORT: &str = "CREATE MATERIALIZED VIEW report AS
 const DIFFERENCE: &str = "SELECT count(*) FROM (
   (SELECT * FROM orders EXCEPT SELECT * FROM dump) UNION ALL (SELECT * FROM dump EXCEPT SELECT * FROM orders))";
 
-pub fn run(config: Config) -> Result<()> {
-    let folder = tempfile::Builder::new().prefix("evenkeel-demo-").tempdir()?;
-    let database = Database::open(folder.path().join("shop").as_path(), config)?;
+pub fn run(database: &Database) -> Result<()> {
     let mut demo = Demo(database.connect());
 
     say("1. A table, and a report that is kept up to date.\n")?;
@@ -42,8 +40,7 @@ pub fn run(config: Config) -> Result<()> {
     if let Some(problem) = database.verify()?.problems.first() {
         return Err(Failure::new(problem));
     }
-    say("   The report equals its query, run from scratch.")?;
-    Ok(say("\nNext, with a log of your own: evenkeel load shop orders changes.jsonl --key id")?)
+    Ok(say("   The report equals its query, run from scratch.")?)
 }
 
 struct Demo(Connection);

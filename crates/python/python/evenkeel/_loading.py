@@ -1,0 +1,113 @@
+"""Turns whatever `load` is given into paths, blocks of bytes or Arrow streams."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, TypeAlias
+
+from ._errors import from_sqlstate
+from ._parameters import to_json
+from ._types import ArrowStream
+
+Path: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = Path | ArrowStream | IO[bytes] | IO[str] | bytes | Iterable[Any]
+OnProgress: TypeAlias = Callable[[int, int | None], object]
+
+BLOCK_BYTES = 1 << 20
+RECORDS_IN_BLOCK = 1000
+
+
+@dataclass
+class Request:
+    """What the native half reads. One of `paths`, `blocks` and `frames` has the input."""
+
+    table: str
+    key: list[str]
+    options: list[tuple[str, str]]
+    on_progress: OnProgress | None
+    paths: list[str] = field(default_factory=list)
+    name: str = "<data>"
+    blocks: Iterator[bytes] | None = None
+    frames: Iterator[ArrowStream] | None = None
+
+    def read_from(self, data: Any) -> None:
+        if _is_frame(data):
+            self.frames = _streams([data])
+        elif isinstance(data, str | os.PathLike):
+            self.paths = [os.fspath(data)]
+        elif isinstance(data, bytes | bytearray | memoryview):
+            self.blocks = iter([bytes(data)])
+        elif hasattr(data, "read"):
+            self.name = str(getattr(data, "name", self.name))
+            self.blocks = _blocks(data)
+        elif isinstance(data, Iterable) and not isinstance(data, Mapping):
+            self._read_items(iter(data))
+        else:
+            raise _not_loadable(data)
+
+    def _read_items(self, items: Iterator[Any]) -> None:
+        """The first item says what they all are."""
+        head = list(itertools.islice(items, 1))
+        items = itertools.chain(head, items)
+        if not head or isinstance(head[0], Mapping):
+            self.name = "<records>"
+            self.blocks = _json_lines(items)
+        elif isinstance(head[0], str | os.PathLike):
+            self.paths = [os.fspath(path) for path in items]
+        else:
+            self.frames = _streams(items)
+
+
+def spell_options(options: Mapping[str, object]) -> list[tuple[str, str]]:
+    def spell(value: object) -> str:
+        if isinstance(value, Sequence) and not isinstance(value, str):
+            return ", ".join(map(spell, value))
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return [(name, spell(value)) for name, value in options.items() if value is not None]
+
+
+def _not_loadable(data: object) -> Exception:
+    kinds = "a path, a file, a frame, or an iterable of paths, frames or dicts"
+    return from_sqlstate("42804", f"load takes {kinds}, and not {type(data).__name__}")
+
+
+def _is_a(data: object, library: str, name: str) -> bool:
+    """It imports nothing: an object of a library that is not loaded cannot exist."""
+    return isinstance(data, getattr(sys.modules.get(library), name, ()))
+
+
+def _is_frame(data: object) -> bool:
+    return _is_a(data, "polars", "LazyFrame") or _is_a(data, "pandas", "DataFrame") or isinstance(data, ArrowStream)
+
+
+def _streams(frames: Iterable[Any]) -> Iterator[ArrowStream]:
+    first_schema = None
+    for frame in frames:
+        if _is_a(frame, "pandas", "DataFrame"):
+            import pyarrow
+
+            # An index without a name only numbers the rows.
+            table = pyarrow.Table.from_pandas(frame, preserve_index=None not in frame.index.names)
+            if first_schema is None:
+                first_schema = table.schema
+            # pandas infers the types of each chunk by itself. The cast refuses to lose a value.
+            yield table.cast(first_schema) if table.schema.names == first_schema.names else table
+        elif _is_a(frame, "polars", "LazyFrame"):
+            yield frame.collect()
+        elif isinstance(frame, ArrowStream):
+            yield frame
+        else:
+            raise _not_loadable(frame)
+
+
+def _blocks(file: IO[Any]) -> Iterator[bytes]:
+    while block := file.read(BLOCK_BYTES):
+        yield block.encode() if isinstance(block, str) else bytes(block)
+
+
+def _json_lines(records: Iterator[object]) -> Iterator[bytes]:
+    while some := list(itertools.islice(records, RECORDS_IN_BLOCK)):
+        yield "".join(f"{to_json(record)}\n" for record in some).encode()
