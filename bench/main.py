@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import catalog
+import embedded
 import growth
 import jobs
 import latency
@@ -37,6 +38,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "tpch": tpch.views,
     "nexmark": nexmark.pipelines,
     "server": server.mixed_load,
+    "python": embedded.read_arrow,
     "replication": replication.postgres,
     "scaling": scaling.costs,
 }

@@ -37,7 +37,7 @@ pub fn check(command: &Command) -> Result<()> {
         Command::Serve(args) => local(&args.database),
         Command::Sync { database } | Command::Verify { database, .. } => local(database),
         Command::Backup { database, destination } => local(database).and_then(|()| folder("DEST", destination)),
-        Command::Demo | Command::Cluster(_) | Command::Completions { .. } => Ok(()),
+        Command::Demo(_) | Command::Cluster(_) | Command::Completions { .. } => Ok(()),
     }
 }
 
