@@ -8,7 +8,8 @@ LOG = Path(__file__).parent.parent / "testdata/debezium/pg-orders/changes.jsonl"
 
 with evenkeel.connect() as db:
     db.sql("""
-        CREATE TABLE orders (id BIGINT PRIMARY KEY, status TEXT, amount_cents BIGINT);
+        CREATE TABLE orders (
+            id BIGINT PRIMARY KEY, customer TEXT, status TEXT, amount_cents BIGINT, note TEXT, updated_at TIMESTAMPTZ);
         CREATE MATERIALIZED VIEW report AS
         SELECT status, count(*) AS orders, sum(amount_cents) AS cents FROM orders GROUP BY status
     """)

@@ -21,7 +21,7 @@ def lines(text):
 
 
 def test_the_tutorial(pg, tmp_path):
-    """Its `sh` blocks run in one shell. A `text output` block is what the one before prints, with `...` for any text."""
+    """Its `sh` blocks run in one shell. A `text output` block is what the one before prints."""
     port = free_port()
     page = TUTORIAL.read_text().replace("5433", str(port))
     page = page.replace("evenkeel serve analytics", f"evenkeel serve analytics --pg {port}")
@@ -46,8 +46,7 @@ def test_the_tutorial(pg, tmp_path):
     assert status == 0, printed
     assert sum(bool(shown) for _, shown in steps) > 5
     for (commands, shown), actual in zip(steps, printed.split(END_OF_BLOCK)):
-        pattern = re.escape("\n".join(lines(shown))).replace(re.escape("..."), ".*")
-        assert not shown or re.fullmatch(pattern, "\n".join(lines(actual))), f"{commands}\nprinted\n{actual}"
+        assert not shown or lines(actual) == lines(shown), commands
     assert pg.server.run(pg.name, "SELECT 1 FROM pg_replication_slots WHERE database = current_database()") == []
 
 

@@ -193,7 +193,7 @@ def test_options_of_connect(sales, tmp_path):
     for connection in (other, other.duplicate()):
         query = "SELECT 2 ^ 3, TIMESTAMPTZ '2024-01-01 00:00Z'::TEXT"
         assert connection.sql(query).fetchone() == (8, "2024-01-01 09:00:00+09")
-        with pytest.raises(evenkeel.ProgrammingError, match="read-only"):
+        with pytest.raises(evenkeel.ProgrammingError, match="READ ONLY"):
             connection.sql("DELETE FROM sales")
     with pytest.raises(evenkeel.OperationalError, match="no database at"):
         evenkeel.connect(tmp_path / "typo", read_only=True)

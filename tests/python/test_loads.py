@@ -88,8 +88,8 @@ def test_a_change_log_in_any_order_under_a_view(db):
     events = [json.loads(line) for line in (CAPTURE / "changes.jsonl").read_text().splitlines()]
     events = [event for event in events if event]
     random.Random(1).shuffle(events)
-    db.load("t", events[:200])
-    assert db.load("t", events[100:]).repeated > 0
+    db.load("t", events[:200], on_new_column="ignore")
+    assert db.load("t", events[100:], on_new_column="ignore").repeated > 0
     source = [int(row["amount_cents"]) for row in csv.DictReader((CAPTURE / "expected.csv").read_text().splitlines())]
     assert db.sql("FROM total").fetchall() == [(len(source), sum(source))]
 
@@ -159,6 +159,7 @@ def test_progress(db, tmp_path, capsys):
     assert "\rt: 0 MB read" in shown and shown.endswith(" \r")
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_registered_frame_is_seen_only_by_its_connection(sales):
     sales.register("Targets", pd.DataFrame({"shop": ["north"], "target": [1]}))
     sales.register("Targets", pl.DataFrame({"shop": ["north"], "target": [40]}))

@@ -27,7 +27,7 @@ SAME = [
     ("BYTEA", [b"", bytes(range(256))]),
     ("DATE", [date(2024, 2, 29), date.min, date.max]),
     ("TIME", [time(0, 0), time(23, 59, 59, 999999)]),
-    ("TIMESTAMP", [NAIVE, NAIVE.replace(year=1), NAIVE.replace(year=9999, day=1)]),
+    ("TIMESTAMP", [NAIVE, NAIVE.replace(year=1, day=1), NAIVE.replace(year=9999, day=1)]),
     ("TIMESTAMPTZ", [NAIVE.replace(tzinfo=ZoneInfo("Asia/Kolkata")), NAIVE.replace(year=1880, tzinfo=ZoneInfo("Asia/Tokyo"))]),
     ("INTERVAL", [timedelta(), timedelta(400, 5, 7), timedelta(microseconds=-1), timedelta(-3, 100)]),
     ("BIGINT[]", [[1, None, 3]]),

@@ -121,7 +121,10 @@ impl Connection {
     pub fn load(&mut self, load: Load) -> Result<LoadReport> {
         self.authorized(access::Need::WRITE, |connection| {
             let mut request = load.into_request()?;
-            connection.complete_name(&mut request.table, Usage::Finds(ObjectKind::Table))?;
+            // The connection may have no temporary schema yet, and only creating something there gives it one.
+            let is_temporary = request.table.schema.as_deref() == Some(sql::Name::TEMPORARY);
+            let usage = if is_temporary { Usage::Creates } else { Usage::Finds(ObjectKind::Table) };
+            connection.complete_name(&mut request.table, usage)?;
             let statement = format!("load {}", request.table);
             connection.announce(&statement);
             connection.run_load(request, &statement)

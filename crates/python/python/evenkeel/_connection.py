@@ -163,8 +163,11 @@ class Connection:
             self.load(_temporary(name), data)
 
     def unregister(self, name: str) -> None:
-        """Drops the table that `register` made."""
-        self.sql(f"DROP TABLE IF EXISTS {_temporary(name)}")
+        """Drops the table that `register` made, if there is one."""
+        with self._turn():
+            self._run(f"DROP TABLE IF EXISTS {_temporary(name)}")
+            # That there was none is not worth a warning.
+            self._session.take_notices()
 
     def subscribe(
         self,

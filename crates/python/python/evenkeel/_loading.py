@@ -39,7 +39,7 @@ class Request:
             self.paths = [os.fspath(data)]
         elif isinstance(data, bytes | bytearray | memoryview):
             self.blocks = iter([bytes(data)])
-        elif hasattr(data, "read"):
+        elif _is_file(data):
             self.name = str(getattr(data, "name", self.name))
             self.blocks = _blocks(data)
         elif isinstance(data, Iterable) and not isinstance(data, Mapping):
@@ -81,6 +81,11 @@ def _is_a(data: object, library: str, name: str) -> bool:
 
 def _is_frame(data: object) -> bool:
     return _is_a(data, "polars", "LazyFrame") or _is_a(data, "pandas", "DataFrame") or isinstance(data, ArrowStream)
+
+
+def _is_file(data: object) -> bool:
+    # pandas' readers of chunks have `read` too, and are iterables of frames.
+    return hasattr(data, "read") and (hasattr(data, "readline") or not isinstance(data, Iterable))
 
 
 def _streams(frames: Iterable[Any]) -> Iterator[ArrowStream]:
