@@ -6,6 +6,7 @@ import io
 import json
 import random
 import sqlite3
+import uuid
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
@@ -80,6 +81,26 @@ def test_the_types_of_a_frame(db, frame):
     }
     db.load("t", frame({name: [value] for name, value in row.items()}))
     assert db.sql("FROM t").fetchall() == [tuple(row.values())]
+
+
+@pytest.mark.parametrize(("data", "row"), [
+    (pl.DataFrame({"none": [None], "list": [[]], "struct": [{"a": None}]}), (None, [], {"a": None})),
+    (pl.Series("wide", [2**70], pl.Int128), (2**70,)),
+    (pd.Series([1], name="n"), (1,)),
+    (pd.DataFrame({"id": [uuid.UUID(int=1)], "none": [None]}), (str(uuid.UUID(int=1)), None)),
+], ids=type)
+def test_columns_that_arrow_cannot_hand_over_as_they_are(db, data, row):
+    db.load("t", data)
+    assert rows(db) == [row]
+
+
+def test_the_values_of_a_dict(db):
+    db.sql("CREATE TABLE t (exact DECIMAL(30, 2), bytes BYTEA, day DATE, length INTERVAL)")
+    row = {"exact": Decimal("12345678901234567890.01"), "bytes": b"\xff", "day": date(2024, 2, 29), "length": timedelta(-1, 5)}
+    db.load("t", [row])
+    assert rows(db) == [tuple(row.values())]
+    db.load("made", [{"price": Decimal("1.50")}])
+    assert db.sql("SELECT price * 2 FROM made").fetchall() == [(3,)]
 
 
 def test_a_change_log_in_any_order_under_a_view(db):

@@ -37,6 +37,11 @@ def test_arrow_is_handed_over_without_a_copy(db):
     assert first == second
 
 
+def test_text_for_the_functions_of_pyarrow(sales):
+    table = sales.execute("SELECT * FROM revenue").arrow(string_views=False)
+    assert table.sort_by("shop").to_pydict() == {"shop": ["north", "south"], "amount": [42, 5]}
+
+
 def test_an_endless_result_comes_in_pieces(db):
     assert next(db.sql(ENDLESS).batches())["n"][0].as_py() == 1
     assert db.sql(ENDLESS).fetchmany(20000)[-1] == (20000,)
@@ -121,15 +126,16 @@ def test_pandas_reads_through_the_standard(sales):
 
 def test_as_text(sales):
     assert repr(sales.sql("SELECT * FROM (VALUES ('日本', 10), (E'a\\n\\x1b', NULL)) AS t (name, n)")).splitlines() == [
-        " name    |    n",
-        "---------+------",
-        " 日本    |   10",
-        " a\\n\\x1b | NULL",
+        " name |    n",
+        "------+------",
+        " 日本 |   10",
+        " a+   | NULL",
+        " \\x1b |",
         "(2 rows)",
     ]
     assert repr(sales.sql("DELETE FROM sales")) == "DELETE 3"
     assert repr(sales.sql(f"{MANY} LIMIT 5000")).endswith("(the first 20 of 5,000 rows)")
-    assert len(repr(sales.sql("SELECT repeat('x', 1000000)"))) < 300
+    assert 8000 <= repr(sales.sql("SELECT repeat('x', 1000000)")).count("x") < 8100
 
 
 def test_showing_consumes_nothing(db):

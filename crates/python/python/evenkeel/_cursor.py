@@ -70,9 +70,9 @@ class Cursor:
         """The rows that have not been fetched yet."""
         return list(self._rows())
 
-    def arrow(self) -> pyarrow.Table:
+    def arrow(self, *, string_views: bool = True) -> pyarrow.Table:
         """As `Result.arrow`."""
-        return self._last_result().arrow()
+        return self._last_result().arrow(string_views=string_views)
 
     def df(self) -> pandas.DataFrame:
         """As `Result.df`."""

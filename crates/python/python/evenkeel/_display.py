@@ -1,26 +1,32 @@
 """Results as tables of text or HTML, and the progress of a load."""
 
 import html
+import itertools
 import sys
 import time
 import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from ._evenkeel import Rows
 from ._types import NUMBER
 
 SHOWN_ROWS = 20
-SHOWN_CHARACTERS = 80
+# The values share this many characters, so that a plan or a definition is shown whole. Each gets at least the least.
+SHOWN_CHARACTERS = 8000
+LEAST_CHARACTERS = 80
 QUIET_SECONDS = 2
 BAR_WIDTH = 30
 
 
-def _printable(text: str | None) -> str:
-    """Cuts a value short, and spells out the characters that would move a cursor or reorder the text."""
-    if text is None:
-        return "NULL"
-    cut = text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 3] + "..."
-    return "".join(it if it.isprintable() or unicodedata.category(it) == "Zs" else ascii(it)[1:-1] for it in cut)
+def _printable(text: str) -> str:
+    """Spells out the characters that would move a cursor or reorder the text."""
+    return "".join(it if it.isprintable() or unicodedata.category(it) == "Zs" else ascii(it)[1:-1] for it in text)
+
+
+def _lines(value: str | None, most_characters: int) -> list[str]:
+    text = "NULL" if value is None else value if len(value) <= most_characters else value[:most_characters] + "..."
+    return [_printable(line) for line in text.split("\n")]
 
 
 def _width(text: str) -> int:
@@ -34,7 +40,9 @@ class Preview:
         columns = rows.columns()
         self.names = [_printable(name) for name, _ in columns]
         self.types = [_printable(sql_type) for _, sql_type in columns]
-        self.rows = [[_printable(cell) for cell in row] for row in rows.preview(SHOWN_ROWS)]
+        values = rows.preview(SHOWN_ROWS)
+        most = max(LEAST_CHARACTERS, SHOWN_CHARACTERS // max(1, len(values) * len(columns)))
+        self.rows = [[_lines(value, most) for value in row] for row in values]
         count = rows.count()
         if count is None:
             self.footer = f"the first {len(self.rows)} rows"
@@ -44,30 +52,33 @@ class Preview:
             self.footer = "1 row" if count == 1 else f"{count} rows"
 
     def text(self) -> str:
-        widths = [max(map(_width, column)) for column in zip(self.names, *self.rows)]
+        grid: list[Sequence[str]] = [self.names]
+        for row in self.rows:
+            # As in psql, a plus says that the value goes on in the next line.
+            marked = ([*(f"{line}+" for line in lines[:-1]), lines[-1]] for lines in row)
+            grid.extend(itertools.zip_longest(*marked, fillvalue=""))
+        widths = [max(map(_width, column)) for column in zip(*grid)]
 
         def aligned(cell: str, width: int, sql_type: str) -> str:
             padding = " " * (width - _width(cell))
             return padding + cell if NUMBER == sql_type else cell + padding
 
-        header, *lines = (" " + " | ".join(map(aligned, row, widths, self.types)) for row in [self.names, *self.rows])
+        header, *lines = (" " + " | ".join(map(aligned, row, widths, self.types)) for row in grid)
         rule = "+".join("-" * (width + 2) for width in widths)
         return "\n".join(line.rstrip() for line in [header, rule, *lines, f"({self.footer})"])
 
     def html(self) -> str:
-        def cell(tag: str, markup: str, sql_type: str) -> str:
-            return f'<{tag} style="text-align: {"right" if NUMBER == sql_type else "left"}">{markup}</{tag}>'
+        def table_row(tag: str, cells: Iterable[Iterable[str]]) -> str:
+            markup = ""
+            for lines, sql_type in zip(cells, self.types):
+                style = f"white-space: pre-wrap; text-align: {'right' if NUMBER == sql_type else 'left'}"
+                markup += f'<{tag} style="{style}">{"<br>".join(map(html.escape, lines))}</{tag}>'
+            return f"<tr>{markup}</tr>"
 
-        header = "".join(
-            cell("th", f"{html.escape(name)}<br><small>{html.escape(sql_type)}</small>", sql_type)
-            for name, sql_type in zip(self.names, self.types)
-        )
-        body = "".join(
-            f"<tr>{''.join(cell('td', html.escape(text), sql_type) for text, sql_type in zip(row, self.types))}</tr>"
-            for row in self.rows
-        )
+        header = table_row("th", zip(self.names, self.types))
+        body = "".join(table_row("td", row) for row in self.rows)
+        table = f"<table><thead>{header}</thead><tbody>{body}</tbody></table>"
         # The classes keep MathJax from reading text between dollar signs as a formula.
-        table = f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<small>{self.footer}</small></div>'
 
 

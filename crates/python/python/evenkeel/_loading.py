@@ -2,12 +2,12 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, TypeAlias
 
 from ._errors import from_sqlstate
+from ._frames import is_frame, streams
 from ._parameters import to_json
 from ._types import ArrowStream
 
@@ -33,8 +33,8 @@ class Request:
     frames: Iterator[ArrowStream] | None = None
 
     def read_from(self, data: Any) -> None:
-        if _is_frame(data):
-            self.frames = _streams([data])
+        if is_frame(data):
+            self.frames = streams([data])
         elif isinstance(data, str | os.PathLike):
             self.paths = [os.fspath(data)]
         elif isinstance(data, bytes | bytearray | memoryview):
@@ -57,7 +57,7 @@ class Request:
         elif isinstance(head[0], str | os.PathLike):
             self.paths = [os.fspath(path) for path in items]
         else:
-            self.frames = _streams(items)
+            self.frames = streams(map(_checked_frame, items))
 
 
 def spell_options(options: Mapping[str, object]) -> list[tuple[str, str]]:
@@ -74,38 +74,15 @@ def _not_loadable(data: object) -> Exception:
     return from_sqlstate("42804", f"load takes {kinds}, and not {type(data).__name__}")
 
 
-def _is_a(data: object, library: str, name: str) -> bool:
-    """It imports nothing: an object of a library that is not loaded cannot exist."""
-    return isinstance(data, getattr(sys.modules.get(library), name, ()))
-
-
-def _is_frame(data: object) -> bool:
-    return _is_a(data, "polars", "LazyFrame") or _is_a(data, "pandas", "DataFrame") or isinstance(data, ArrowStream)
+def _checked_frame(item: object) -> object:
+    if not is_frame(item):
+        raise _not_loadable(item)
+    return item
 
 
 def _is_file(data: object) -> bool:
     # pandas' readers of chunks have `read` too, and are iterables of frames.
     return hasattr(data, "read") and (hasattr(data, "readline") or not isinstance(data, Iterable))
-
-
-def _streams(frames: Iterable[Any]) -> Iterator[ArrowStream]:
-    first_schema = None
-    for frame in frames:
-        if _is_a(frame, "pandas", "DataFrame"):
-            import pyarrow
-
-            # An index without a name only numbers the rows.
-            table = pyarrow.Table.from_pandas(frame, preserve_index=None not in frame.index.names)
-            if first_schema is None:
-                first_schema = table.schema
-            # pandas infers the types of each chunk by itself. The cast refuses to lose a value.
-            yield table.cast(first_schema) if table.schema.names == first_schema.names else table
-        elif _is_a(frame, "polars", "LazyFrame"):
-            yield frame.collect()
-        elif isinstance(frame, ArrowStream):
-            yield frame
-        else:
-            raise _not_loadable(frame)
 
 
 def _blocks(file: IO[Any]) -> Iterator[bytes]:

@@ -1,6 +1,5 @@
 """Python's values as parameters of a statement, and as JSON."""
 
-import base64
 import datetime
 import enum
 import json
@@ -21,6 +20,8 @@ SpelledParameters: TypeAlias = list[Spelled] | dict[str, Spelled]
 
 MOST_DIGITS = 76
 MOST_DIMENSIONS = 6
+# `json` can write a decimal only as a string. This marks the quotes to take off, and no user's text can have it.
+_UNQUOTE = uuid.uuid4().hex
 
 
 def spell_all(parameters: Parameters | None) -> SpelledParameters:
@@ -101,7 +102,8 @@ def _interval(value: datetime.timedelta) -> str:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=_for_json)
+    text = json.dumps(value, ensure_ascii=False, default=_for_json)
+    return text.replace(f'"{_UNQUOTE}', "").replace(f'{_UNQUOTE}"', "")
 
 
 def _for_json(given: object) -> object:
@@ -110,10 +112,12 @@ def _for_json(given: object) -> object:
             return value.isoformat()
         case datetime.timedelta():
             return _interval(value)
-        case Decimal() | uuid.UUID() | os.PathLike():
+        case Decimal():
+            return f"{_UNQUOTE}{value}{_UNQUOTE}"
+        case uuid.UUID() | os.PathLike():
             return str(value)
         case bytes() | bytearray() | memoryview():
-            return base64.b64encode(value).decode()
+            return value.hex()
         case Mapping():
             return dict(value)
         case set() | frozenset():

@@ -90,9 +90,18 @@ class Result:
         """What a statement other than a query has done, such as `INSERT 3`."""
         return self._summary
 
-    def arrow(self) -> pyarrow.Table:
-        """All the rows as a pyarrow table, without a copy."""
-        return require("pyarrow").table(self._of_query().whole("arrow"))
+    def arrow(self, *, string_views: bool = True) -> pyarrow.Table:
+        """All the rows as a pyarrow table, without a copy.
+
+        Text is held as `string_view`, which some of pyarrow's functions do not take. With `string_views=False`, text
+        columns are copied into `large_string`.
+        """
+        pyarrow = require("pyarrow")
+        table = pyarrow.table(self._of_query().whole("arrow"))
+        if string_views:
+            return table
+        fields = [it.with_type(pyarrow.large_string()) if it.type == "string_view" else it for it in table.schema]
+        return table.cast(pyarrow.schema(fields))
 
     def df(self) -> pandas.DataFrame:
         """All the rows as a pandas frame. A column of integers or booleans that has NULLs gets a nullable type."""
