@@ -54,7 +54,7 @@ fn rename(work: &mut Work, object: &Object, name: Name) -> Result<()> {
     if schemas[0] != schemas[1] && schemas.iter().any(|schema| catalog::is_temporary(work.txn.state(), schema)) {
         return Err(Code::NotSupported.error("an object cannot move into or out of a temporary schema"));
     }
-    super::claim_schema(work, &name)?;
+    work.claim_schema(&name)?;
     if catalog::kind(object) == Some(ObjectKind::Pipeline) {
         views::tag_late_rows(work, object.id)?;
     }

@@ -146,17 +146,11 @@ enum Slot {
     Replace(ObjectId),
 }
 
-/// A connection's schema of temporary objects needs no claim, since nobody can drop it.
-fn claim_schema(work: &mut Work, name: &StoredName) -> Result<()> {
-    let is_temporary = work.search_path().temporary.as_ref() == Some(&name.schema);
-    if is_temporary { Ok(()) } else { catalog::claim_schema(&mut work.txn, name) }
-}
-
 fn slot(work: &mut Work, kind: ObjectKind, name: &StoredName, if_exists: IfExists) -> Result<Slot> {
     if ![ObjectKind::Schema, ObjectKind::Tag, ObjectKind::Source, ObjectKind::Sink].contains(&kind)
         && (work.txn.state().find(name).is_none() || catalog::is_reserved_schema(&name.schema))
     {
-        claim_schema(work, name)?;
+        work.claim_schema(name)?;
     }
     let Some(object) = work.txn.state().find(name).cloned() else { return Ok(Slot::Free) };
     match if_exists {

@@ -129,7 +129,7 @@ impl Intake {
             if self.before.is_some() || staged_for.columns.is_empty() {
                 return if self.before.is_some() { Err(changed()) } else { Ok(None) };
             }
-            catalog::claim_schema(&mut work.txn, &self.name)?;
+            work.claim_schema(&self.name)?;
             let definition =
                 Details::Table(self.target.details.clone()).definition(self.name.clone(), Some(staged_for.clone()))?;
             work.txn.create(self.target.id, definition)?;

@@ -114,7 +114,7 @@ pub(super) fn open_target(work: &Work, request: &Request) -> Result<Target> {
         if work.access().grantee().is_some() {
             return Err(work.access().refusal("create a table by a load"));
         }
-        catalog::claim_schema(&mut work.txn.clone(), &name)?;
+        work.clone().claim_schema(&name)?;
         let def = TableDef { retention: Some(catalog::DEFAULT_RETENTION), ..TableDef::default() };
         return Ok(Target::new(work, Transaction::new_id(), def, TableDetails::default()));
     }

@@ -142,6 +142,12 @@ impl Work {
         SearchPath::of(&self.session)
     }
 
+    /// The connection's schema of temporary objects needs no claim, since nobody can drop it.
+    pub fn claim_schema(&mut self, name: &evenkeel_store::Name) -> Result<()> {
+        let is_temporary = self.search_path().temporary.as_ref() == Some(&name.schema);
+        if is_temporary { Ok(()) } else { catalog::claim_schema(&mut self.txn, name) }
+    }
+
     pub fn dialect(&self) -> Dialect {
         sql::dialect(&self.session)
     }

@@ -15,6 +15,11 @@ class Error(Exception):
     sqlstate: str | None = None
     """PostgreSQL's code for it, such as `42P01` for a missing table. An `InterfaceError` has none."""
 
+    def __init_subclass__(cls) -> None:
+        # A traceback then gives the name by which to catch it.
+        if cls.__module__ == __name__:
+            cls.__module__ = "evenkeel"
+
 
 class InterfaceError(Error):
     """The connection cannot be used: it is closed, busy with a load, or from before a fork."""
