@@ -218,6 +218,15 @@ def test_any_two_versions_are_compared_in_order(console):
     expect(console.rows("Changes")).to_contain_text(["added0", "removed2"])
 
 
+def test_a_row_without_a_key_is_found_by_values_of_any_type(console):
+    console.sql(r"""CREATE TABLE t (f DOUBLE, r REAL, j JSONB, l INT[], b BYTEA, at TIMESTAMPTZ, i INTERVAL, d DECIMAL(5, 2), ok BOOLEAN);
+        INSERT INTO t VALUES (0.1, 0.1, '{"a": 1}', [1, 2], '\x00ff', now(), INTERVAL '1 month -2 hours', 1.5, true); UPDATE t SET f = 0.3""")
+    console.visit_object("t", "?tab=compare")
+    expect(console.rows("Changes")).to_contain_text(["removed0.1", "added0.3"])
+    console.button("Why?").first.click()
+    expect(console.rows("Commits")).to_contain_text(["UPDATE t SET f = 0.3"])
+
+
 def test_a_changed_row_says_why(console):
     console.sql("""CREATE TABLE sales (id BIGINT PRIMARY KEY, shop TEXT, amount INT); INSERT INTO sales VALUES (1, 'o''hare', 30), (2, NULL, 1);
         CREATE MATERIALIZED VIEW revenue AS SELECT shop, sum(amount) AS amount FROM sales GROUP BY shop;

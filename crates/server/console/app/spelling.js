@@ -16,6 +16,13 @@ export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
 export const literal = (text) => `'${text.replaceAll("'", "''")}'`;
 
 /**
+ * A value of the column, from the text that the server gives for it.
+ * @param {{type: string}} column
+ * @param {string} text
+ */
+export const valueIn = ({ type }, text) => (type === "BYTEA" ? `decode(${literal(text)}, 'hex')` : literal(text));
+
+/**
  * For the console's own statements.
  * @param {{path: string[]}} object
  */

@@ -4,7 +4,7 @@ import { named, records, sql } from "../api.js";
 import { actions, button, html, notices, quiet, row } from "../dom.js";
 import { Region } from "../region.js";
 import { address, idOf } from "../routes.js";
-import { fullName, isNested, literal, quoted, typedName } from "../spelling.js";
+import { fullName, isNested, quoted, typedName, valueIn } from "../spelling.js";
 import { openInEditor } from "../sql/page.js";
 import { listing, value } from "../table.js";
 import { moment } from "../words.js";
@@ -28,7 +28,7 @@ function condition(names, columns, { before, after }) {
   const tests = columns.flatMap((column, at) => {
     if (isNested(column) || !names.includes(column.name)) return [];
     const text = values[at];
-    return `${quoted(column.name)} ${text === null ? "IS NULL" : `= ${literal(text)}`}`;
+    return `${quoted(column.name)} ${text === null ? "IS NULL" : `= ${valueIn(column, text)}`}`;
   });
   return tests.join(" AND ") || "true";
 }
