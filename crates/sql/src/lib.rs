@@ -26,11 +26,11 @@ pub use ddl::*;
 pub use evenkeel_functions::{CatalogType, Digits, EnumType, Type};
 pub use functions::Recipe;
 pub use grant::{GrantChange, GrantTarget, Privilege};
-pub use names::{Usage, with_names};
+pub use names::{Usage, with_column_names, with_names};
 pub use object::{Name, ObjectKind, quote_name};
 pub use options::{Options, Period};
 pub use parameters::{Parameter, Value, count_parameters, quote_text, substitute};
-pub use parser::{check_columns, parse, parse_name, parse_query, parse_type};
+pub use parser::{check_columns, parse, parse_constraint, parse_name, parse_query, parse_type};
 pub use physical::physical_rules;
 pub use plan::{
     CatalogFunction, PlannedQuery, Planner, Probe, Read, Reference, Relation, Relations, SqlFunction, SqlParameter,

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, TableFactor, Visi
 use datafusion::sql::sqlparser::tokenizer::Location;
 use evenkeel_error::Result;
 
-use crate::parser::{fold, parse_query, split_name};
+use crate::parser::{fold, parse_expression, parse_query, split_name};
 use crate::{
     Alteration, Constraint, Ddl, GrantChange, GrantTarget, MARK, Name, ObjectKind, Query, SessionCommand, Show,
     Statement, TableContent, quote_name,
@@ -216,6 +216,30 @@ pub fn with_names(text: &str, rename: impl Fn(&Name, ObjectKind) -> Option<Name>
         if is_label && new.name != name.name {
             written.push_str(&format!(" AS {}", quote_name(&name.name)));
         }
+        done = bytes.up_to(span.end);
+    }
+    Ok(written + &text[done..])
+}
+
+/// The text of an expression, with each column for which `rename` has another name replaced by that.
+pub fn with_column_names(text: &str, mut rename: impl FnMut(&str) -> Option<String>) -> Result<String> {
+    let mut renamed = Vec::new();
+    let ControlFlow::<Infallible>::Continue(()) = ast::visit_expressions(&parse_expression(text)?, |expr| {
+        let column = match expr {
+            ast::Expr::Identifier(column) => Some(column),
+            ast::Expr::CompoundIdentifier(parts) => parts.last(),
+            _ => None,
+        };
+        renamed.extend(column.and_then(|it| Some((it.span, rename(&fold(it)).filter(|new| *new != fold(it))?))));
+        ControlFlow::Continue(())
+    });
+    renamed.sort_by_key(|(span, _)| span.start);
+    let mut bytes = Bytes { rest: text.char_indices(), at: Location::new(1, 1) };
+    let mut written = String::new();
+    let mut done = 0;
+    for (span, name) in renamed {
+        written.push_str(&text[done..bytes.up_to(span.start)]);
+        written.push_str(&quote_name(&name));
         done = bytes.up_to(span.end);
     }
     Ok(written + &text[done..])

@@ -11,7 +11,8 @@ use evenkeel_store::{Object, ObjectId, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use super::{Details, Trait, downstream, having, is_refreshed, kind, writer};
-use crate::sql::ObjectKind;
+use crate::Result;
+use crate::sql::{self, ConstraintRule, ObjectKind};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Assertion {
@@ -65,6 +66,43 @@ pub fn constraints(snapshot: &Snapshot, table: ObjectId) -> Vec<(&Arc<Object>, &
     let mut own: Vec<_> = readers.filter_map(|it| Some((it, constraint(it).filter(|it| it.table == table)?))).collect();
     own.sort_by_key(|(object, _)| object.name());
     own
+}
+
+/// A constraint, with the names that its tables and columns have now.
+pub struct PresentRule<'a> {
+    /// A foreign key always lists the columns that it references.
+    pub rule: ConstraintRule,
+    pub referenced: Option<&'a Arc<Object>>,
+}
+
+pub fn present_rule<'a>(snapshot: &'a Snapshot, object: &Object, constraint: &Constraint) -> Result<PresentRule<'a>> {
+    let bindings = &super::view_details(object)?.query.bindings;
+    let present = |table: ObjectId, written: &str| {
+        let bound = &bindings.iter().find(|binding| binding.object == table)?.columns;
+        let (id, _) = bound.iter().find(|(_, name)| name == written)?;
+        Some(snapshot.get(table)?.table().ok()?.column(*id).ok()?.name.clone())
+    };
+    let all = |table, names: Vec<String>| names.into_iter().map(|name| present(table, &name).unwrap_or(name)).collect();
+    let own = constraint.table;
+    let mut parent = None;
+    let rule = match sql::parse_constraint(&constraint.clause)? {
+        ConstraintRule::Check(condition) => {
+            ConstraintRule::Check(sql::with_column_names(&condition, |name| present(own, name))?)
+        }
+        ConstraintRule::Unique(columns) => ConstraintRule::Unique(all(own, columns)),
+        ConstraintRule::References { columns, referenced, .. } => {
+            let other = bindings.iter().map(|binding| binding.object).find(|id| *id != own);
+            let table = parent.insert(snapshot.object(other.unwrap_or(own))?);
+            let referenced = match Details::of(table)?.table().filter(|_| referenced.is_empty()) {
+                Some(details) => {
+                    table.table()?.columns_of(&details.primary_key)?.into_iter().map(|it| it.name).collect()
+                }
+                None => all(table.id, referenced),
+            };
+            ConstraintRule::References { columns: all(own, columns), table: super::sql_name(table.name()), referenced }
+        }
+    };
+    Ok(PresentRule { rule, referenced: parent })
 }
 
 /// One whose query fails proves nothing, and so counts as violated.

@@ -93,7 +93,7 @@ fn definition(work: &Work, object: &Object) -> Result<String> {
         Details::MaterializedView(view) if view.assertion.is_some() => match assertions::constraint(object) {
             Some(constraint) => {
                 let table = quoted(work.txn.state().object(constraint.table)?.name());
-                format!("ALTER TABLE {table} ADD {}", named_clause(object, constraint))
+                format!("ALTER TABLE {table} ADD {}", named_clause(work, object, constraint)?)
             }
             None => format!(
                 "CREATE ASSERTION {name} CHECK (NOT EXISTS ({})) {}",
@@ -166,15 +166,20 @@ fn create_function(work: &Work, name: &str, function: &SqlFunction) -> String {
     format!("CREATE FUNCTION {name}({parameters}) RETURNS {returns} LANGUAGE sql{strict}{dialect} AS {body}")
 }
 
-fn named_clause(assertion: &Object, constraint: &Constraint) -> String {
-    format!("CONSTRAINT {} {}", quote_name(&assertion.name().name), constraint.clause)
+fn named_clause(work: &Work, assertion: &Object, constraint: &Constraint) -> Result<String> {
+    let present = assertions::present_rule(work.txn.state(), assertion, constraint)?;
+    // A table that the user cannot see keeps the name that the constraint was written with.
+    let is_seen = present.referenced.is_none_or(|table| work.access().can_see(table));
+    let clause = if is_seen { present.rule.to_string() } else { constraint.clause.clone() };
+    Ok(format!("CONSTRAINT {} {clause}", quote_name(&assertion.name().name)))
 }
 
 fn create_table(work: &Work, table: &Object, details: &TableDetails) -> Result<String> {
     let name = quoted(table.name());
     let def = table.table()?;
     let constraints = assertions::constraints(work.txn.state(), table.id).into_iter();
-    let constraints: String = constraints.map(|(object, own)| format!(", {}", named_clause(object, own))).collect();
+    let constraints = constraints.map(|(object, own)| Ok(format!(", {}", named_clause(work, object, own)?)));
+    let constraints = constraints.collect::<Result<String>>()?;
     let column = |column: &Column| {
         let not_null = if column.not_null && !details.primary_key.contains(&column.id) { " NOT NULL" } else { "" };
         let default = match (&column.default, column.default_dialect()) {

@@ -9,7 +9,7 @@ use crate::catalog::grants::{self, Grant};
 use crate::catalog::sql_name;
 use crate::work::Work;
 
-fn shown(work: &Work) -> Result<Vec<(Option<&str>, Grant)>> {
+pub(super) fn shown(work: &Work) -> Result<Vec<(Option<&str>, Grant)>> {
     let state = work.txn.state();
     let access = work.access();
     let is_shown =

@@ -47,6 +47,11 @@ pub fn parse_name(text: &str) -> Result<Name> {
     parse_all(text, Cursor::name)
 }
 
+/// Reads a constraint as it stands after the columns of a table.
+pub fn parse_constraint(text: &str) -> Result<crate::ConstraintRule> {
+    parse_all(text, |cursor| cursor.constraint_rule(None)?.ok_or_else(|| cursor.expected("a constraint")))
+}
+
 pub fn parse_type(text: &str) -> Result<crate::Type> {
     let written = parse_all(text, |cursor| Ok(cursor.parser.parse_data_type()?))?;
     crate::types::catalog_type(&written).map_or_else(|| crate::types::sql_type(&written), Ok)

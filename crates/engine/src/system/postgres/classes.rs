@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use evenkeel_functions::quote_ident;
-
-use super::inventory::{Attribute, Class, KEY_CONSTRAINT, PUBLIC_OID, VIEW_RULE};
+use super::constraints::{check_counts, tables_with_foreign_keys};
+use super::granted::Granted;
+use super::inventory::{Attribute, Class, KEY_CONSTRAINT, KEY_INDEX, PUBLIC_OID, VIEW_RULE};
 use super::routines::collation_of;
 use super::server::{BTREE_OID, HEAP_OID};
 use super::shapes::oid_of;
@@ -15,14 +15,12 @@ use crate::catalog::{Details, part_oid};
 
 pub(super) fn namespaces(catalog: &Catalog, request: &Request) -> Result<Filled> {
     let inventory = catalog.inventory();
-    // pg_dump takes any other rights on `public` for a change that it must repeat.
-    let usual_rights =
-        vec![format!("{0}=UC/{0}", quote_ident(catalog.user())), format!("=U/{}", quote_ident(catalog.user()))];
+    let granted = Granted::of(catalog)?;
     request
         .sheet(&inventory.schemas)
         .set("oid", |schema| schema.oid)
         .set("nspname", |schema| &schema.name)
-        .set("nspacl", |schema| (schema.oid == PUBLIC_OID).then(|| usual_rights.clone()))
+        .set("nspacl", |schema| granted.on_schema(schema))
         .all(&["nspowner"], inventory.owner)
         .finish()
 }
@@ -34,6 +32,9 @@ fn indexed_tables(catalog: &Catalog) -> HashSet<i64> {
 pub(super) fn classes(catalog: &Catalog, request: &Request) -> Result<Filled> {
     let inventory = catalog.inventory();
     let indexed = indexed_tables(catalog);
+    let checks = check_counts(catalog);
+    let linked = tables_with_foreign_keys(catalog);
+    let granted = Granted::of(catalog)?;
     let is_wanted =
         |class: &&Class| request.admits_oid("oid", class.oid) && request.admits_text("relname", &class.name);
     let rows = |class: &Class| class.index().map_or(Some(class), |index| inventory.class(index.table))?.rows();
@@ -52,6 +53,10 @@ pub(super) fn classes(catalog: &Catalog, request: &Request) -> Result<Filled> {
         .set("relpersistence", |class| if catalog.path.temporary.as_ref() == Some(&class.schema) { "t" } else { "p" })
         .set("relkind", |class| class.kind())
         .set("relnatts", |class| catalog.attributes(class).len())
+        .set("relchecks", |class| checks.get(&class.oid).copied().unwrap_or(0))
+        // PostgreSQL enforces a foreign key by triggers, and its tools look for none where there are no triggers.
+        .set("relhastriggers", |class| linked.contains(&class.oid))
+        .set("relacl", |class| granted.on_relation(class))
         .set("relhasrules", |class| is_view(class))
         .set("relreplident", |class| if ["r", "m"].contains(&class.kind()) { "d" } else { "n" })
         .all(&["relowner"], inventory.owner)
@@ -76,6 +81,7 @@ pub(super) fn columns_of<'a>(catalog: &'a Catalog, class: &'a Class) -> impl Ite
 
 pub(super) fn attributes(catalog: &Catalog, request: &Request) -> Result<Filled> {
     let classes = catalog.inventory().classes.iter().filter(|class| request.admits_oid("attrelid", class.oid));
+    let granted = Granted::of(catalog)?;
     let type_of = |it: &Numbered| types::of_declared(&it.column.sql_type);
     request
         .sheet(classes.flat_map(|class| columns_of(catalog, class)))
@@ -91,6 +97,7 @@ pub(super) fn attributes(catalog: &Catalog, request: &Request) -> Result<Filled>
         .set("attcollation", |it| collation_of(&type_of(it)))
         .set("attndims", |it| i32::from(it.column.sql_type.item().is_some()))
         .set("attnotnull", |it| it.column.not_null)
+        .set("attacl", |it| granted.on_column(it.class, it.column))
         .set("atthasdef", |it| it.column.default.is_some())
         .all(&["attstattarget", "attcacheoff"], -1)
         .all(&["attislocal"], true)
@@ -124,29 +131,13 @@ pub(super) fn indexes(catalog: &Catalog, request: &Request) -> Result<Filled> {
         .set("indrelid", |(.., table)| table.oid)
         .set("indnatts", |(_, index, _)| index.columns.len())
         .set("indnkeyatts", |(_, index, _)| index.keys)
-        .set("indisunique", |(_, index, _)| index.is_primary)
+        .set("indisunique", |(_, index, _)| index.is_unique)
         .set("indisprimary", |(_, index, _)| index.is_primary)
-        .set("indkey", |(_, index, table)| catalog.column_numbers(index, table))
+        .set("indkey", |(_, index, table)| catalog.column_numbers(&index.columns, table))
         .set("indcollation", |(_, index, _)| vec![0; index.keys])
         .set("indclass", |(_, index, _)| vec![0; index.keys])
         .set("indoption", |(_, index, _)| vec![0; index.keys])
         .all(&["indimmediate", "indisvalid", "indisready", "indislive"], true)
-        .finish()
-}
-
-pub(super) fn constraints(catalog: &Catalog, request: &Request) -> Result<Filled> {
-    let keys = catalog.inventory().indexes().filter(|(_, index, _)| index.is_primary);
-    request
-        .sheet(keys.filter(|(.., table)| request.admits_oid("conrelid", table.oid)))
-        .set("oid", |(.., table)| table.oid + KEY_CONSTRAINT)
-        .set("conname", |(class, ..)| &class.name)
-        .set("connamespace", |(class, ..)| class.namespace)
-        .set("conrelid", |(.., table)| table.oid)
-        .set("conindid", |(class, ..)| class.oid)
-        .set("conkey", |(_, index, table)| catalog.column_numbers(index, table))
-        .all(&["contype"], "p")
-        .all(&["confupdtype", "confdeltype", "confmatchtype"], " ")
-        .all(&["convalidated", "conislocal", "connoinherit"], true)
         .finish()
 }
 
@@ -186,8 +177,8 @@ pub(super) fn dependencies(catalog: &Catalog, request: &Request) -> Result<Fille
         }
     }
     for (class, index, table) in inventory.indexes() {
-        if index.is_primary {
-            let constraint = (constraints, table.oid + KEY_CONSTRAINT);
+        if index.is_unique {
+            let constraint = (constraints, class.oid - KEY_INDEX + KEY_CONSTRAINT);
             edges.extend([(constraint, (classes, table.oid), AUTOMATIC), ((classes, class.oid), constraint, INTERNAL)]);
         } else {
             edges.push(((classes, class.oid), (classes, table.oid), AUTOMATIC));

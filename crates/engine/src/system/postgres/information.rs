@@ -7,7 +7,6 @@ use super::sheet::{Filled, Request, Sheet};
 use super::{Catalog, types};
 use crate::Result;
 use crate::catalog::{Details, PG_CATALOG};
-use crate::sql::Privilege;
 use crate::sql::{Dialect, ObjectKind, Type};
 
 /// The columns that `*` stands for under `evenkeel`, where they are not all.
@@ -24,22 +23,22 @@ pub(super) fn older_columns(shape: &Shape) -> Option<Vec<&'static str>> {
     Some([&["table_catalog", "table_schema", "table_name"], more].concat())
 }
 
-fn yes_or_no(is_so: bool) -> &'static str {
+pub(super) fn yes_or_no(is_so: bool) -> &'static str {
     if is_so { "YES" } else { "NO" }
 }
 
-fn is_wanted(request: &Request, table: &Class) -> bool {
+pub(super) fn is_wanted(request: &Request, table: &Class) -> bool {
     request.admits_text("table_schema", &table.schema) && request.admits_text("table_name", &table.name)
 }
 
-fn relations<'a>(catalog: &'a Catalog, request: &'a Request) -> impl Iterator<Item = &'a Class> {
+pub(super) fn relations<'a>(catalog: &'a Catalog, request: &'a Request) -> impl Iterator<Item = &'a Class> {
     // PostgreSQL lists no materialized views here, and tools that add them from `pg_class` would have them twice.
     let is_listed = |table: &Class| request.dialect == Dialect::Evenkeel || table.kind() != "m";
     catalog.inventory().relations().filter(move |table| is_listed(table) && is_wanted(request, table))
 }
 
 /// With the three columns that name each item's table.
-fn named<'a, 'c, T>(
+pub(super) fn named<'a, 'c, T>(
     catalog: &Catalog,
     request: &'a Request,
     items: impl IntoIterator<Item = T>,
@@ -184,49 +183,6 @@ pub(super) fn columns(catalog: &Catalog, request: &Request) -> Result<Filled> {
         .set("is_updatable", |it| yes_or_no(it.class.kind() == "r"))
         .all(&["is_self_referencing", "is_identity", "identity_cycle"], "NO")
         .all(&["is_generated"], "NEVER")
-        .finish()
-}
-
-/// The index of each primary key, and its table.
-fn keys<'a>(catalog: &'a Catalog, request: &'a Request) -> impl Iterator<Item = (&'a Class, &'a Class)> {
-    let keys = catalog.inventory().indexes().filter(|(_, index, table)| index.is_primary && is_wanted(request, table));
-    keys.map(|(key, _, table)| (key, table))
-}
-
-pub(super) fn constraints(catalog: &Catalog, request: &Request) -> Result<Filled> {
-    named(catalog, request, keys(catalog, request), |(_, table)| *table)
-        .set("constraint_schema", |(key, _)| &key.schema)
-        .set("constraint_name", |(key, _)| &key.name)
-        .all(&["constraint_type"], "PRIMARY KEY")
-        .all(&["is_deferrable", "initially_deferred"], "NO")
-        .all(&["enforced"], "YES")
-        .finish()
-}
-
-pub(super) fn key_columns(catalog: &Catalog, request: &Request) -> Result<Filled> {
-    let columns = keys(catalog, request).flat_map(|(key, table)| columns_of(catalog, key).map(move |it| (it, table)));
-    named(catalog, request, columns, |(_, table)| *table)
-        .set("constraint_schema", |(it, _)| &it.class.schema)
-        .set("constraint_name", |(it, _)| &it.class.name)
-        .set("column_name", |(it, _)| &it.column.name)
-        .set("ordinal_position", |(it, _)| it.number)
-        .finish()
-}
-
-/// Those of the connection's own user.
-pub(super) fn privileges(catalog: &Catalog, request: &Request) -> Result<Filled> {
-    let all = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"];
-    let all = all.into_iter().zip(Privilege::ON_TABLES.into_iter().chain([Privilege::Delete]));
-    let access = &catalog.work.access();
-    let grants = relations(catalog, request).flat_map(|table| {
-        let held = all.clone().filter(move |(_, needed)| table.object().is_some_and(|it| access.holds(*needed, it)));
-        held.map(move |(privilege, _)| (table, privilege))
-    });
-    named(catalog, request, grants, |(table, _)| *table)
-        .set("privilege_type", |(_, privilege)| *privilege)
-        .set("with_hierarchy", |(_, privilege)| yes_or_no(*privilege == "SELECT"))
-        .all(&["grantor", "grantee"], catalog.user())
-        .all(&["is_grantable"], "NO")
         .finish()
 }
 

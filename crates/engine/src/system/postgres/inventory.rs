@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use evenkeel_store::{ColumnId, Name as StoredName, Object, ObjectId, Snapshot};
 
+use super::constraints::{Constraint, ConstraintType};
 use super::shapes::{SHAPES, Shape};
 use super::{Catalog, types};
 use crate::catalog::users::Role;
@@ -19,7 +20,7 @@ const INFORMATION_SCHEMA_OID: i64 = 13_000;
 const FIRST_ROLE_OID: i64 = 10;
 
 /// The OIDs that follow an object's own.
-const KEY_INDEX: i64 = 1;
+pub(super) const KEY_INDEX: i64 = 1;
 pub(super) const KEY_CONSTRAINT: i64 = 2;
 pub(super) const VIEW_RULE: i64 = 3;
 
@@ -28,6 +29,7 @@ pub(super) struct Inventory {
     /// In the order of their schemas and names.
     pub classes: Vec<Class>,
     pub routines: Vec<Routine>,
+    pub constraints: Vec<Constraint>,
     pub roles: Vec<Member>,
     /// The connection's user. Objects have no owners, so each user is shown as owning them all.
     pub owner: i64,
@@ -78,6 +80,8 @@ pub(super) struct Index {
     pub columns: Vec<ColumnId>,
     pub keys: usize,
     pub is_primary: bool,
+    /// Whether it stands for a primary key or a `UNIQUE` constraint.
+    pub is_unique: bool,
     /// The narrow table with its entries.
     pub entries: Option<ObjectId>,
 }
@@ -133,7 +137,14 @@ impl Inventory {
             let StoredName { schema, name } = object.name();
             let schema_of_filed = || catalog::schema_of(object);
             if let Some(key) = details.table().map(|table| table.primary_key.clone()).filter(|key| !key.is_empty()) {
-                let index = Index { table: oid, keys: key.len(), columns: key, is_primary: true, entries: None };
+                let index = Index {
+                    table: oid,
+                    keys: key.len(),
+                    columns: key,
+                    is_primary: true,
+                    is_unique: true,
+                    entries: None,
+                };
                 add(oid + KEY_INDEX, schema, &format!("{name}_pkey"), Source::Index(index));
             }
             match (details, details.kind()) {
@@ -150,8 +161,14 @@ impl Inventory {
                 }
                 (Details::Index(own), _) if let Some(&table) = oids.get(&own.table) => {
                     let columns = [own.columns.as_slice(), &own.included].concat();
-                    let index =
-                        Index { table, keys: own.columns.len(), columns, is_primary: false, entries: own.entries };
+                    let index = Index {
+                        table,
+                        keys: own.columns.len(),
+                        columns,
+                        is_primary: false,
+                        is_unique: false,
+                        entries: own.entries,
+                    };
                     add(oid, &schema_of_filed(), name, Source::Index(index));
                 }
                 (Details::Function { overloads }, _)
@@ -173,13 +190,20 @@ impl Inventory {
                 _ => {}
             }
         }
+        let constraints = Constraint::all(snapshot, access, &oids);
+        for constraint in constraints.iter().filter(|constraint| constraint.kind == ConstraintType::Unique) {
+            let Constraint { table, columns, .. } = constraint.clone();
+            let index =
+                Index { table, keys: columns.len(), columns, is_primary: false, is_unique: true, entries: None };
+            add(constraint.index(), &constraint.schema, &constraint.name, Source::Index(index));
+        }
         let owner = roles.iter().find(|role| role.name == user).map_or(FIRST_ROLE_OID, |role| role.oid);
         if owner == FIRST_ROLE_OID {
             roles.push(Member { oid: owner, name: user.to_owned(), role: Role::Admin });
         }
         classes.sort_unstable_by(|a, b| (&a.schema, &a.name, a.oid).cmp(&(&b.schema, &b.name, b.oid)));
         let places = classes.iter().enumerate().map(|(place, class)| (class.oid, place)).collect();
-        Self { schemas, classes, routines, roles, owner, oids, places }
+        Self { schemas, classes, routines, constraints, roles, owner, oids, places }
     }
 
     pub fn class(&self, oid: i64) -> Option<&Class> {
@@ -295,10 +319,9 @@ impl Catalog {
         }
     }
 
-    /// The numbers of an index's columns in its table.
-    pub(super) fn column_numbers(&self, index: &Index, table: &Class) -> Vec<i64> {
+    pub(super) fn column_numbers(&self, columns: &[ColumnId], table: &Class) -> Vec<i64> {
         let all = self.attributes(table);
-        index.columns.iter().filter_map(|id| Some(all.iter().position(|column| column.id == *id)? as i64 + 1)).collect()
+        columns.iter().filter_map(|id| Some(all.iter().position(|column| column.id == *id)? as i64 + 1)).collect()
     }
 
     /// What a name stands for on the search path.

@@ -1,7 +1,9 @@
 //! `pg_catalog` and `information_schema`, as ordinary relations whose rows are made when a query scans them.
 
 mod classes;
+mod constraints;
 mod functions;
+mod granted;
 mod information;
 mod inventory;
 mod provider;
@@ -54,7 +56,7 @@ const FILLS: &[(&str, Fill)] = &[
     ("pg_attribute", classes::attributes),
     ("pg_class", classes::classes),
     ("pg_collation", routines::collations),
-    ("pg_constraint", classes::constraints),
+    ("pg_constraint", constraints::in_pg_catalog),
     ("pg_database", server::databases),
     ("pg_depend", classes::dependencies),
     ("pg_description", classes::descriptions),
@@ -80,18 +82,21 @@ const FILLS: &[(&str, Fill)] = &[
     ("pg_user", server::users),
     ("pg_views", classes::views),
     ("character_sets", information::character_sets),
+    ("check_constraints", constraints::checks),
+    ("column_privileges", granted::column_privileges),
     ("columns", information::columns),
-    ("constraint_column_usage", information::key_columns),
-    ("constraint_table_usage", information::constraints),
+    ("constraint_column_usage", constraints::used_columns),
+    ("constraint_table_usage", constraints::used_tables),
     ("enabled_roles", information::enabled_roles),
     ("information_schema_catalog_name", information::catalog_name),
-    ("key_column_usage", information::key_columns),
+    ("key_column_usage", constraints::key_columns),
     ("parameters", information::parameters),
-    ("role_table_grants", information::privileges),
+    ("referential_constraints", constraints::foreign_keys),
+    ("role_table_grants", granted::table_privileges),
     ("routines", information::routines),
     ("schemata", information::schemata),
-    ("table_constraints", information::constraints),
-    ("table_privileges", information::privileges),
+    ("table_constraints", constraints::of_tables),
+    ("table_privileges", granted::table_privileges),
     ("tables", information::tables),
     ("view_table_usage", information::view_sources),
     ("views", information::views),

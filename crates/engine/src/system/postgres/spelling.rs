@@ -11,7 +11,7 @@ pub(super) fn qualified(schema: &str, name: &str) -> String {
     format!("{}.{}", quote_ident(schema), quote_ident(name))
 }
 
-fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+pub(super) fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     names.into_iter().map(|name| quote_ident(name)).collect::<Vec<_>>().join(", ")
 }
 
@@ -60,14 +60,10 @@ impl Catalog {
         let included = listed(included.iter().map(|column| &column.name));
         Some(format!(
             "CREATE {}INDEX {} ON {table} USING btree ({keys}){}",
-            if index.is_primary { "UNIQUE " } else { "" },
+            if index.is_unique { "UNIQUE " } else { "" },
             quote_ident(&class.name),
             if included.is_empty() { included } else { format!(" INCLUDE ({included})") }
         ))
-    }
-
-    pub(super) fn key_definition(&self, index: &Class) -> String {
-        format!("PRIMARY KEY ({})", listed(self.attributes(index).iter().map(|column| &column.name)))
     }
 
     pub(super) fn is_routine_visible(&self, routine: &Routine) -> bool {

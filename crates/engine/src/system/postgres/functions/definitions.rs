@@ -11,7 +11,7 @@ use evenkeel_store::Object;
 
 use super::super::Catalog;
 use super::super::classes::PUBLIC_COMMENT;
-use super::super::inventory::{Class, KEY_CONSTRAINT, PUBLIC_OID, Routine};
+use super::super::inventory::{Class, PUBLIC_OID, Routine};
 use super::super::server::UTF8;
 use super::{Arguments, Registry};
 use crate::Result;
@@ -42,9 +42,8 @@ pub(super) fn register(registry: &mut Registry) {
     registry
         .add("pg_get_indexdef", "oid | oid int4 bool", "text", |catalog, given| Ok(index_definition(catalog, given)));
     registry.add("pg_get_constraintdef", "oid | oid bool", "text", |catalog, given| {
-        let is_own =
-            |class: &&Class| class.index().is_some_and(|it| it.is_primary && it.table + KEY_CONSTRAINT == given.oid());
-        Ok(catalog.inventory().class(given.oid() - 1).filter(is_own).map(|key| catalog.key_definition(key)))
+        let found = catalog.inventory().constraints.iter().find(|constraint| constraint.oid == given.oid());
+        Ok(found.and_then(|constraint| constraint.definition(catalog)))
     });
     let about_routine = |registry: &mut Registry, name, spell: fn(&Routine) -> String| {
         registry
@@ -82,6 +81,8 @@ pub(super) fn register(registry: &mut Registry) {
     });
 
     registry.add("pg_relation_is_publishable", "regclass", "bool", |_, _| Ok(false));
+    // No table is a partition.
+    registry.add("pg_partition_ancestors", "regclass", "regclass[]", |_, _| Ok(Vec::<i64>::new())).gives_rows = true;
     // Scans are not counted.
     registry.add("pg_stat_get_numscans", "oid", "int8", |_, _| Ok(ScalarValue::Null));
     registry.add("pg_char_to_encoding", "name", "int4", |_, given| {
