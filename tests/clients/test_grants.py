@@ -1,6 +1,8 @@
 """Each route of the server, for a user that has been granted one table and not the other."""
 
 import json
+import re
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -34,6 +36,8 @@ def test_every_route(shop):
     assert shop.post("/v1/session", auth=ANN).json() == {"user": "ann", "role": "restricted", "can_sign_out": True}
     assert shop.post("/v1/sql?format=parquet", "SELECT * FROM hidden").status_code == 403
     routes = set(shop.get("/openapi.json", auth=ANN).json()["paths"])
+    sources = (Path(__file__).parents[2] / "crates/server/src").rglob("*.rs")
+    routes.update(route for source in sources for route in re.findall(r'\.route\(\s*"([^"]+)"', source.read_text()))
     assert routes - {"/", "/health", "/openapi.json"} == {*answers, *lists, "/v1/script", "/v1/session"}
     assert shop.post("/v1/tables/orders/load", "id\n2\n", auth=ANN).status_code == 200
 

@@ -44,7 +44,7 @@ impl<'a> Subject<'a> {
         let roles = match Past::opening(work, Span { from: end, to: end }, None).rows(view.id) {
             Ok(query) => roles(&query.plan)?,
             Err(error) if error.is_incidental() || error.code() == Code::Denied => return Err(error),
-            Err(_) => Vec::new(),
+            Err(_) => own_roles(work, &view, &schema)?,
         };
         let role = |at: usize| match roles.get(at) {
             Some(Role::Total) if !schema.field(at).data_type().is_numeric() => Role::Other,
@@ -120,6 +120,15 @@ impl<'a> Subject<'a> {
     pub fn because(&self, error: &Error) -> String {
         if self.work.access().is_restricted() { String::new() } else { format!(": {error}") }
     }
+}
+
+/// For a view that cannot be opened, so that its totals still have their difference.
+fn own_roles(work: &Work, view: &Object, schema: &SchemaRef) -> Result<Vec<Role>> {
+    let query = Details::of(view)?.query().map(|query| Resolver::for_view(work, &work.session).bound(query));
+    let Some(Ok(query)) = query else { return Ok(Vec::new()) };
+    let roles = roles(&query.plan)?;
+    let role = |name: &str| query.plan.schema().index_of_column_by_name(None, name).map_or(Role::Plain, |at| roles[at]);
+    Ok(schema.fields().iter().map(|field| role(field.name())).collect())
 }
 
 fn check_readable(work: &Work, view: &Object, version: Version) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What a user can do and see by its grants.
 
 use evenkeel_engine::service::Client as Caller;
+use evenkeel_engine::sql::{self, Ddl, SessionCommand, Show, Statement, UserChange};
 use evenkeel_engine::{Config, Load};
 
 use crate::sandbox::{Client, Sandbox};
@@ -33,12 +34,117 @@ const HIDDEN: &str = "
     CREATE TABLE hidden (id INT PRIMARY KEY, hidden_code TEXT); INSERT INTO hidden VALUES (1, 'hidden value');
     CREATE VIEW hidden_plain AS FROM hidden; CREATE MATERIALIZED VIEW hidden_kept AS FROM hidden;
     CREATE STREAM hidden_stream ON TABLE hidden; CREATE PIPELINE hidden_pipe INTO hidden_out AS FROM hidden;
+    ALTER TABLE hidden ADD UNIQUE (hidden_code), ADD CHECK (hidden_code <> ''); ALTER TABLE orders ADD CHECK (id > 0);
     CREATE INDEX hidden_index ON hidden (hidden_code); CREATE SCHEMA hidden_schema; CREATE TAG before;
     CREATE USER hidden_user PASSWORD 'example'; GRANT INSERT ON hidden TO hidden_user;
     CREATE FUNCTION peek() RETURNS TEXT LANGUAGE sql AS 'SELECT max(hidden_code) FROM hidden';
     BEGIN; UPDATE orders SET shop = 'north' WHERE id = 1; UPDATE hidden SET hidden_code = 'hidden again'; COMMIT;
     UPDATE orders SET amount = 6 WHERE id = 2 AND shop <> 'hidden literal';
     GRANT ALL ON orders TO ann; GRANT CREATE ON SCHEMA scratch TO ann";
+
+/// What a kind of statement does for a user who holds nothing on what it names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fate {
+    Refused,
+    /// It runs, and shows nothing that is hidden.
+    Harmless,
+}
+
+/// Lists the cases, and matches on them, so that a new kind of statement does not compile until it has one.
+macro_rules! cases {
+    ($($kind:pat => $fate:ident $text:literal,)*) => {
+        const CASES: &[(Fate, &str)] = &[$((Fate::$fate, $text)),*];
+
+        fn case_of(statement: &Statement) -> &'static str {
+            match statement { $($kind => $text,)* }
+        }
+    };
+}
+
+cases! {
+    Statement::Query(_) => Refused "FROM hidden",
+    Statement::Explain { .. } => Refused "EXPLAIN FROM hidden",
+    Statement::ExplainRefresh(_) => Refused "EXPLAIN REFRESH hidden_kept",
+    Statement::ExplainChange(_) => Refused "EXPLAIN CHANGE hidden_kept FROM VERSION 'before'",
+    Statement::DryRefresh { .. } => Refused "REFRESH MATERIALIZED VIEW hidden_kept WITH DRY RUN",
+    Statement::Write(_) => Refused "DELETE FROM hidden",
+    Statement::Erase(_) => Refused "ERASE FROM hidden WHERE id = 1 WITH DRY RUN",
+    Statement::Optimize(_) => Refused "OPTIMIZE hidden",
+    Statement::Vacuum(_) => Refused "VACUUM hidden",
+    Statement::Analyze(_) => Refused "ANALYZE hidden",
+    Statement::CopyFrom { .. } => Refused "COPY hidden FROM STDIN",
+    Statement::CopyTo { .. } => Refused "COPY hidden TO STDOUT",
+    Statement::RetryQuarantine(_) => Refused "RETRY QUARANTINE hidden",
+    Statement::Subscribe(_) => Refused "COPY (SUBSCRIBE hidden) TO STDOUT",
+    Statement::Grant(_) => Refused "GRANT SELECT ON hidden TO ann",
+    Statement::User(UserChange::Create { .. }) => Refused "CREATE USER bo PASSWORD 'example'",
+    Statement::User(UserChange::Alter { .. }) => Refused "ALTER USER hidden_user PASSWORD 'another'",
+    Statement::User(UserChange::Drop { .. }) => Refused "DROP USER hidden_user",
+    Statement::Ddl(Ddl::CreateTable(_)) => Refused "CREATE TABLE scratch.t CLONE hidden",
+    Statement::Ddl(Ddl::CreateView(_)) => Refused "CREATE VIEW scratch.v AS FROM hidden",
+    Statement::Ddl(Ddl::CreateAssertion(_)) => Refused "CREATE ASSERTION scratch.a CHECK (NOT EXISTS (FROM hidden))",
+    Statement::Ddl(Ddl::CreatePipeline(_)) => Refused "CREATE PIPELINE scratch.p INTO scratch.o AS FROM hidden",
+    Statement::Ddl(Ddl::CreateStream { .. }) => Refused "CREATE STREAM scratch.s ON TABLE hidden",
+    Statement::Ddl(Ddl::CreateLink(_)) => Refused "CREATE SINK k FROM hidden WITH (connector = 'files', path = 'out')",
+    Statement::Ddl(Ddl::CreateFunction(_)) => Refused "CREATE OR REPLACE FUNCTION peek() RETURNS TEXT LANGUAGE sql RETURN ''",
+    Statement::Ddl(Ddl::CreateIndex(_)) => Refused "CREATE INDEX ON hidden (id)",
+    Statement::Ddl(Ddl::CreateSchema { .. }) => Refused "CREATE SCHEMA another",
+    Statement::Ddl(Ddl::CreateTag { .. }) => Refused "CREATE OR REPLACE TAG before",
+    Statement::Ddl(Ddl::DropFunctions { .. }) => Refused "DROP FUNCTION peek",
+    Statement::Ddl(Ddl::AlterDatabase { .. }) => Refused "ALTER DATABASE SET dialect = 'postgres'",
+    Statement::Ddl(Ddl::Comment(_)) => Refused "COMMENT ON TABLE hidden IS 'seen'",
+    Statement::Ddl(Ddl::Alter { .. }) => Refused "ALTER TABLE hidden RENAME TO seen",
+    Statement::Ddl(Ddl::Drop { .. }) => Refused "DROP STREAM hidden_stream",
+    Statement::Ddl(Ddl::Refresh { .. }) => Refused "REFRESH MATERIALIZED VIEW hidden_kept",
+    Statement::Ddl(Ddl::RefreshPipeline(_)) => Refused "REFRESH PIPELINE hidden_pipe",
+    Statement::Ddl(Ddl::Restore { .. }) => Refused "RESTORE TABLE hidden TO VERSION 'before'",
+    Statement::Ddl(Ddl::Truncate(_)) => Refused "TRUNCATE hidden",
+    Statement::Show(Show::Columns(_)) => Refused "DESCRIBE hidden",
+    Statement::Show(Show::Create { .. }) => Refused "SHOW CREATE TABLE hidden",
+    Statement::Session(SessionCommand::Lock(_)) => Refused "LOCK hidden",
+    Statement::Show(Show::Objects { .. }) => Harmless "SHOW MATERIALIZED VIEWS",
+    Statement::Show(Show::Users) => Harmless "SHOW USERS",
+    Statement::Show(Show::Grants) => Harmless "SHOW GRANTS",
+    Statement::Show(Show::Setting(_)) => Harmless "SHOW ALL",
+    Statement::Session(SessionCommand::Set { .. }) => Harmless "SET search_path = hidden_schema",
+    Statement::Session(SessionCommand::ResetAll) => Harmless "RESET ALL",
+    Statement::Session(SessionCommand::Discard(_)) => Harmless "DISCARD ALL",
+    Statement::Session(SessionCommand::Unlisten) => Harmless "UNLISTEN *",
+    Statement::Begin { .. } => Harmless "BEGIN",
+    Statement::Session(SessionCommand::SetTransaction { .. }) => Harmless "SET TRANSACTION READ ONLY",
+    Statement::Savepoint(..) => Harmless "SAVEPOINT here",
+    Statement::Commit => Harmless "COMMIT",
+    Statement::Rollback => Harmless "ROLLBACK",
+}
+
+#[test]
+fn every_kind_of_statement_is_refused_or_harmless() {
+    let (mut admin, mut ann) = clients(HIDDEN);
+    let version = admin.run("SELECT current_version()");
+    for &(fate, text) in CASES {
+        assert_eq!(case_of(&sql::parse(text).unwrap()), text, "it is of another kind");
+        match fate {
+            Fate::Refused => refused(&mut ann, text),
+            Fate::Harmless => assert!(!ann.run(text).concat().concat().contains("hidden"), "{text}"),
+        }
+    }
+    assert_eq!(admin.run("SELECT current_version()"), version);
+}
+
+#[test]
+fn a_change_is_explained_only_to_whoever_may_read_all_under_the_view() {
+    let (mut admin, mut ann) = clients(
+        "CREATE VIEW middle AS FROM revenue; CREATE VIEW overall AS SELECT sum(amount) AS amount FROM middle; CREATE TAG t;
+         INSERT INTO orders VALUES (3, 'north', 4); CREATE OR REPLACE VIEW middle AS SELECT * FROM revenue WHERE shop = 'north';
+         GRANT SELECT ON overall TO ann; GRANT SELECT (id, shop) ON orders TO ann",
+    );
+    let explain = "EXPLAIN CHANGE overall FROM VERSION 't'";
+    refused(&mut ann, explain);
+    admin.run("GRANT SELECT ON orders TO ann");
+    let causes: Vec<String> = ann.run(explain).iter().map(|line| [0, 3, 4, 8].map(|at| &*line[at]).join(" ")).collect();
+    assert_eq!(causes, ["orders INSERT NULL 4", "NULL DEPLOYMENT NULL -5"]);
+    refused(&mut ann, &format!("{explain} WHERE amount > (SELECT max(amount) FROM revenue)"));
+}
 
 #[test]
 fn no_statement_reaches_what_is_not_granted() {

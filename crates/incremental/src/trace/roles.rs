@@ -2,7 +2,7 @@
 
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan};
 
 use super::aggregate::Total;
 use crate::rewrite;
@@ -34,6 +34,9 @@ fn of_step(plan: &LogicalPlan) -> Result<Vec<Role>> {
     let mut roles = match plan {
         LogicalPlan::Projection(projection) => {
             projection.expr.iter().map(|expr| of_expr(expr, projection.input.schema(), &inputs[0])).collect()
+        }
+        LogicalPlan::Distinct(Distinct::On(distinct)) => {
+            distinct.select_expr.iter().map(|expr| of_expr(expr, distinct.input.schema(), &inputs[0])).collect()
         }
         LogicalPlan::Aggregate(aggregate) => {
             let mut roles = vec![Role::Plain; width - aggregate.aggr_expr.len()];
