@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import assertions
 import catalog
 import embedded
 import growth
@@ -32,6 +33,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "commits": latency.small_commits,
     "live": live.beside_pg_ivm,
     "small": small.small_transactions,
+    "assertions": assertions.beside_a_view,
     "lookup": latency.single_rows,
     "scan": latency.masked_scan,
     "catalog": catalog.many_objects,
