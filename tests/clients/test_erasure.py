@@ -34,6 +34,7 @@ def plant(server):
         CREATE MATERIALIZED VIEW gone AS SELECT mail FROM people WHERE id < 10;
         CREATE MATERIALIZED VIEW moved AS SELECT mail FROM people WHERE id < 10;
         CREATE PIPELINE kinds INTO counted AS SELECT count(DISTINCT mail) AS n FROM people;
+        CREATE PIPELINE ever INTO counted_ever AS SELECT count(DISTINCT mail) AS n FROM people@incr(type => 'detail');
         COPY people FROM 'log.jsonl'; COPY people FROM 'late.jsonl'; COPY people FROM 'bad.csv' WITH (on_error = 'quarantine');
         REFRESH MATERIALIZED VIEW twins; OPTIMIZE; CREATE TAG first; CREATE TABLE twin CLONE people;
         CREATE TABLE lost CLONE twin; CREATE TAG second; DROP TABLE lost; DROP MATERIALIZED VIEW gone;
@@ -45,7 +46,7 @@ def plant(server):
 def decoded(content):
     """The bytes themselves, and the values in them if they are Parquet or Arrow."""
     yield content
-    if content.startswith(b"PAR1"):
+    if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
         yield str(pq.read_table(io.BytesIO(content)).to_pydict()).encode()
     for start in (found.start() for found in re.finditer(b"\xff\xff\xff\xff", content[:64])):
         try:
@@ -60,6 +61,10 @@ def has_mark(content):
 
 def holders(folder):
     found = [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file() and has_mark(file.read_bytes())]
+    for cached in folder.glob("cache/*"):
+        blocks = sorted(cached.glob("[0-9]*"), key=lambda block: int(block.name))
+        if has_mark(b"".join(block.read_bytes() for block in blocks)):
+            found.append(f"cache/{cached.name}")
     if (folder / "catalog.sqlite").exists():
         catalog = sqlite3.connect(f"file:{folder}/catalog.sqlite?mode=ro", uri=True)
         found += [f"blob {number}" for number, data in catalog.execute("SELECT id, data FROM blobs") if has_mark(data)]
@@ -89,17 +94,22 @@ def test_no_file_keeps_the_value(stopped):
     assert holders(stopped.folder / "copy") == []
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_kill_only_delays_it(stopped, seed):
-    plant(stopped)
+def erase_between_kills(stopped, seed):
     rng, statement, patience = random.Random(seed), ERASE, 0.05
     while stopped.rows("SELECT finished_at IS NOT NULL FROM system.erasures") != ["true"]:
         statement = "VACUUM" if stopped.rows("FROM system.erasures") else statement
         with subprocess.Popen([os.environ["EVENKEEL"], "sql", "db", "-c", statement], cwd=stopped.folder,
-                              stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+                              env={**os.environ, **stopped.environment}, stdout=subprocess.DEVNULL,
+                              stderr=subprocess.DEVNULL) as process:
             time.sleep(patience := patience * rng.uniform(1.1, 1.6))
             process.kill()
         assert patience < 120
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_kill_only_delays_it(stopped, seed):
+    plant(stopped)
+    erase_between_kills(stopped, seed)
     assert holders(stopped.folder / "db") == []
     check_the_rest(stopped)
 
@@ -110,7 +120,24 @@ def test_in_object_storage_and_a_shared_catalog(machine, s3, lake, pg):
         return any(map(has_mark, [*blobs, *map(s3.get, s3.list(f"{lake}/db"))])) or MARK in str(pg("SELECT * FROM evenkeel.log"))
 
     plant(first := machine())
-    assert stored()
-    first.cli(ERASE)
+    (second := machine()).cli("SELECT max(mail) FROM people@history()")
+    assert stored() and holders(first.folder / "db") and holders(second.folder / "db")
+    erase_between_kills(first, 0)
     assert not stored() and holders(first.folder / "db") == []
-    check_the_rest(machine())
+    second.cli("VACUUM")
+    assert holders(second.folder / "db") == []
+    # A file that is cached only in part cannot be decoded.
+    names = {str(path).rsplit("/", 1)[-1] for path in s3.list(f"{lake}/db")}
+    assert {cached.name for one in (first, second) for cached in one.folder.glob("db/cache/*")} <= names
+    check_the_rest(second)
+
+
+def test_a_sources_last_error_goes_too(stopped):
+    (stopped.folder / "in").mkdir()
+    (stopped.folder / "in/bad.csv").write_text(f"id,mail,n\n7,x,{MARK}\n")
+    stopped.cli(f"""CREATE TABLE people (id INT PRIMARY KEY, mail TEXT, n INT); INSERT INTO people VALUES (7, '{MARK}', 1);
+                    CREATE SOURCE s INTO people WITH (connector = 'files', path = 'in', on_error = 'fail')""")
+    stopped.fails("sync")
+    assert MARK in stopped.rows("SELECT last_error FROM system.sources")[0]
+    stopped.cli(ERASE)
+    assert holders(stopped.folder / "db") == []

@@ -18,6 +18,11 @@ def test_no_seed_breaks_a_promise():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_no_fault_leaves_an_erased_value_in_a_file():
+    done = simulate("erasure", 0, 4)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("seed", [1345, 3693, 4692])
 def test_seeds_that_found_a_fault(seed):
     done = simulate(seed)

@@ -1,5 +1,6 @@
 //! The database's folder, and the place of its data files. All but a backup's copies pass through here.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::ops::Range;
@@ -130,13 +131,18 @@ impl Folder {
         self.cache().iter().for_each(|cache| cache.forget(&self.data(name)));
     }
 
-    /// It may have blocks of files that other machines have deleted.
-    pub fn clear_cache(&self) -> Result<()> {
-        for name in self.list("cache")? {
-            let path = self.root.join("cache").join(name);
+    pub fn uncache_all_but(&self, kept: &HashSet<&str>) -> Result<()> {
+        let cache = self.root.join("cache");
+        let mut names = self.list("cache")?;
+        names.retain(|name| !kept.contains(name.as_str()));
+        for path in names.iter().map(|name| cache.join(name)) {
             files::remove_folder(&path).map_err(|cause| Error::io("delete", &path, cause))?;
         }
-        Ok(())
+        if names.is_empty() {
+            Ok(())
+        } else {
+            files::sync_folder(&cache).map_err(|cause| Error::io("sync", &cache, cause))
+        }
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {

@@ -13,7 +13,7 @@ use fastrand::Rng;
 
 const SECTOR_BYTES: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Call {
     Open,
     Read,
@@ -26,7 +26,7 @@ pub enum Call {
     Rename,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
     Catalog,
     Data,
@@ -65,6 +65,7 @@ type Id = (u64, bool);
 type Nodes = BTreeMap<Id, Node>;
 
 /// What is on the disk after a crash, and how much of it is safe.
+#[derive(Clone)]
 pub struct Wreck {
     present: Nodes,
     synced: Nodes,
@@ -85,6 +86,8 @@ pub struct Disk {
     pub rival: Option<Rival>,
     /// A hash of all calls so far.
     pub trace: u64,
+    /// How many there have been of each kind.
+    pub calls: BTreeMap<(Call, Target), usize>,
     /// Its syncs do nothing, as if the product had none.
     ignored: Option<Target>,
 }
@@ -105,7 +108,7 @@ pub fn mount(root: &Path, seed: u64) {
     SEED.store(seed << 20, Ordering::Relaxed);
     let ignored =
         std::env::var("IGNORE_SYNC").ok().map(|name| if name == "data" { Target::Data } else { Target::Catalog });
-    let (ids, synced, fault, has_struck, wreck, rival, trace) = Default::default();
+    let (ids, synced, fault, has_struck, wreck, rival, trace, calls) = Default::default();
     let disk = Disk {
         root: root.into(),
         rng: Rng::with_seed(seed),
@@ -116,6 +119,7 @@ pub fn mount(root: &Path, seed: u64) {
         wreck,
         rival,
         trace,
+        calls,
         ignored,
     };
     let _ = DISK.lock().map(|mut slot| *slot = Some(disk));
@@ -166,6 +170,7 @@ impl Disk {
 
     fn strike(&mut self, call: Call, target: Target) -> Option<i32> {
         self.trace = xxhash_rust::xxh3::xxh3_64_with_seed(&[call as u8, target as u8], self.trace);
+        *self.calls.entry((call, target)).or_default() += 1;
         let fault = self.fault.as_mut().filter(|fault| (fault.call, fault.target) == (call, target))?;
         if fault.after > 0 {
             fault.after -= 1;

@@ -61,11 +61,11 @@ pub fn seed(seed: u64) -> Result<()> {
     Ok(())
 }
 
-fn execute(connection: &mut Connection, script: &str) -> Result<()> {
+pub fn execute(connection: &mut Connection, script: &str) -> Result<()> {
     Ok(split_statements(script).try_for_each(|statement| connection.execute(statement.text).map(drop))?)
 }
 
-fn lines(outcome: Outcome) -> Result<Vec<String>> {
+pub fn lines(outcome: Outcome) -> Result<Vec<String>> {
     let (Outcome::Rows(rows), mut lines) = (outcome, Vec::new()) else { return Err("no rows".into()) };
     for batch in rows {
         let batch = batch?;
@@ -86,7 +86,7 @@ fn contents(database: &Database) -> Result<Lines> {
     }
 }
 
-fn difference(expected: &Lines, found: &Lines) -> String {
+pub fn difference(expected: &Lines, found: &Lines) -> String {
     let lacks = |a: &Lines, b: &Lines| {
         let count = |lines: &Lines, line| lines.iter().flatten().filter(|it| *it == line).count();
         a.iter().flatten().filter(|&line| count(a, line) > count(b, line)).take(5).cloned().collect::<Vec<_>>()

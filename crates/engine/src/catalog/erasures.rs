@@ -13,6 +13,9 @@ use crate::{Error, Result};
 const UNFINISHED: &str = "$erasing";
 const FINISHED: &str = "$erasures";
 
+/// Stands for a text that may have quoted a value.
+pub const ERASED_TEXT: &str = "(erased)";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Erasure {
     pub table: ObjectId,

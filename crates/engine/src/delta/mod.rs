@@ -10,7 +10,7 @@ mod schema;
 mod stats;
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evenkeel_io::files;
 use evenkeel_store::{Object, ObjectId, Store, Transaction};
@@ -109,9 +109,21 @@ pub(crate) fn publish_afresh(store: &Store, object: &Object) -> Result<()> {
         return Ok(());
     }
     let alone = store.lock_named("delta")?;
-    files::remove_folder(&folder(store, object))?;
+    remove_for_good(&folder(store, object))?;
     drop(alone);
     publish(store, object.id)
+}
+
+/// The log goes last, since a folder without one is not taken for ours.
+fn remove_for_good(folder: &Path) -> Result<()> {
+    let log = folder.join(log::FOLDER);
+    let data = files::list(folder)?.into_iter().filter(|file| !file.path.starts_with(&log)).collect::<Vec<_>>();
+    data.iter().try_for_each(|file| files::remove(&file.path))?;
+    if !data.is_empty() {
+        files::sync_folder(folder)?;
+    }
+    files::remove_folder(folder)?;
+    Ok(folder.parent().filter(|all| all.is_dir()).map_or(Ok(()), files::sync_folder)?)
 }
 
 /// Removes the folders of tables that have been dropped or renamed, or are published no more.
@@ -126,5 +138,5 @@ pub(crate) fn withdraw(store: &Store) -> Result<()> {
     }
     let (_alone, txn) = (store.lock_named("delta")?, store.begin()?);
     txn.base().objects().filter(|it| is_published(it)).for_each(|it| _ = folders.remove(&folder(store, it)));
-    Ok(folders.iter().try_for_each(|folder| files::remove_folder(folder))?)
+    folders.iter().try_for_each(|folder| remove_for_good(folder))
 }

@@ -8,17 +8,17 @@ use evenkeel_error::interrupt;
 use evenkeel_store::{ObjectId, Purge, Version};
 
 use super::reach::Reach;
+use super::texts;
 use crate::catalog::erasures::{self, Erasure};
 use crate::catalog::{self, Status};
 use crate::commit::transact_without_upkeep;
 use crate::sql::{ObjectKind, RefreshMode};
 use crate::work::{Due, Link, Shared, State, Work};
-use crate::{Result, delta};
+use crate::{Result, delta, views};
 
 /// How long a sink that is running gets to pass the delete on.
 const SINK_PATIENCE: Duration = Duration::from_secs(15);
 const SINK_POLL_PERIOD: Duration = Duration::from_millis(50);
-const ERASED_STATEMENT: &str = "(erased)";
 
 pub(crate) fn finish_all(db: &Arc<Shared>) -> Result<()> {
     let first = || -> Result<_> {
@@ -32,11 +32,16 @@ pub(crate) fn finish_all(db: &Arc<Shared>) -> Result<()> {
             commit(db, &[record.id].into(), |work| erasures::finish(&mut work.txn, record.id))?;
         }
     }
+    // Another machine may have erased rows that this one has read.
+    if db.store.is_shared() && !erasures::all(db.store.begin()?.base()).is_empty() {
+        db.store.uncache_deleted_files()?;
+    }
     Ok(())
 }
 
-fn commit(db: &Arc<Shared>, targets: &BTreeSet<ObjectId>, action: impl FnMut(&mut Work) -> Result<()>) -> Result<()> {
-    transact_without_upkeep(db, &db.started_session("+00:00")?, targets, "ERASE", &mut Vec::new(), action).map(drop)
+fn commit<T>(db: &Arc<Shared>, targets: &BTreeSet<ObjectId>, action: impl FnMut(&mut Work) -> Result<T>) -> Result<T> {
+    let session = db.started_session("+00:00")?;
+    Ok(transact_without_upkeep(db, &session, targets, "ERASE", &mut Vec::new(), action)?.0)
 }
 
 /// `deleted` is the version of its commit. No transaction stays open here, since the last step waits for all of them.
@@ -44,22 +49,43 @@ fn finish(db: &Arc<Shared>, erasure: &Erasure, deleted: Version) -> Result<()> {
     let reach = || Reach::of(&db.store.begin()?, erasure.table, &erasure.table_name);
     let before = reach()?;
     await_sinks(db, &before, deleted)?;
-    before.all().try_for_each(|object| db.store.reword_log(object.id, deleted, without_literals))?;
+    texts::strike_out(db, &before, deleted)?;
     let purge = Purge { keys: &erasure.keys, version: erasure.up_to };
     before.tables.iter().try_for_each(|table| db.store.purge(table.id, &purge))?;
 
     let clean_from = refresh_readers_of_the_past(db, &before)?.unwrap_or(deleted);
+    cut(db, &reach()?, clean_from)?;
+    // Only now is there nothing left for a pipeline to read again.
+    if let Some(clean_from) = recompute_pipeline_states(db, &before)? {
+        cut(db, &reach()?, clean_from)?;
+    }
     let after = reach()?;
-    after.views().chain(&after.side_tables).try_for_each(|table| db.store.cut(table.id, clean_from))?;
     delta::withdraw(&db.store)?;
     after.all().filter(|it| catalog::is_published(it)).try_for_each(|it| delta::publish_afresh(&db.store, it))?;
     Ok(db.store.shred()?)
 }
 
-fn without_literals(logged: &str) -> Option<String> {
-    let (user, statement) = catalog::signer_and_statement(logged);
-    let may_have_one = statement.contains(|c: char| c.is_ascii_digit() || ['\'', '$'].contains(&c));
-    may_have_one.then(|| catalog::signed(user, ERASED_STATEMENT))
+/// Returns the version from which the states are clean, if it has computed any again.
+fn recompute_pipeline_states(db: &Arc<Shared>, reach: &Reach) -> Result<Option<Version>> {
+    let mut clean_from = None;
+    for pipeline in reach.pipelines() {
+        let recompute = |work: &mut Work| match views::remembers_deleted_rows(work, pipeline.id)? {
+            true => views::recompute_state(work, pipeline.id).map(|()| true),
+            false => Ok(false),
+        };
+        match commit(db, &[pipeline.id].into(), recompute) {
+            Ok(true) => clean_from = Some(db.store.begin()?.base().version),
+            Err(error) if error.is_incidental() || error.may_pass() => return Err(error),
+            // Its state has lost the rows that could be known by a text, and the erasure must still end.
+            Ok(false) | Err(_) => {}
+        }
+    }
+    Ok(clean_from)
+}
+
+fn cut(db: &Shared, reach: &Reach, clean_from: Version) -> Result<()> {
+    let mut derived = reach.views().chain(reach.clones_of_views()).chain(&reach.side_tables);
+    Ok(derived.try_for_each(|table| db.store.cut(table.id, clean_from))?)
 }
 
 /// The delete is purged with the rest, so a sink that has not sent it by then never does.

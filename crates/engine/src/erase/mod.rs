@@ -3,10 +3,13 @@
 //! One commit deletes the keys' rows, brings all that follows them up to date, and records the erasure. The rest is
 //! upkeep that can be done again from that record, by whoever finds it unfinished.
 
+mod copies;
+mod earlier;
 mod finish;
 mod reach;
 mod report;
 mod search;
+mod texts;
 
 use std::sync::Arc;
 
@@ -17,16 +20,17 @@ use evenkeel_store::ObjectId;
 pub(crate) use self::finish::finish_all;
 use self::reach::Reach;
 pub(crate) use self::report::schema as report_schema;
-use self::report::{Done, Report};
-use crate::Result;
+use self::report::{Done, Report, StateOutcome};
+use self::search::Found;
 use crate::catalog::erasures::{self, Erasure};
-use crate::catalog::{self, Details, Role};
+use crate::catalog::{self, Details, Role, Status};
 use crate::client::Backend;
 use crate::commit::{ids_of, transact_without_upkeep};
 use crate::query::Rows;
 use crate::sql::Erase;
 use crate::work::{Due, Shared, Work};
 use crate::write::quarantine;
+use crate::{Result, commit, views};
 
 /// `statement` is its text without the condition.
 pub(crate) fn run(
@@ -57,20 +61,31 @@ fn delete(work: &mut Work, erase: &Erase) -> Result<Report> {
     }
     let found = search::keys(work, &table, &erase.condition)?;
     let reach = Reach::of(&work.txn, table.id, table.name())?;
-    let mut done = Done { keys: found.keys.len(), ..Done::default() };
+    let mut done = Done { keys: found.keys.len(), earlier_keys: found.earlier_keys, ..Done::default() };
     if found.keys.is_empty() {
         return Ok(Report::of_nothing(&table));
     }
     for holder in reach.tables.iter().filter(|it| it.dropped.is_none()) {
         done.rows.insert(holder.id, work.txn.erase(holder.id, &found.keys)?);
     }
-    for owner in reach.tables.iter().chain(&reach.followers).filter(|it| it.dropped.is_none()) {
-        done.quarantined += quarantine::discard_where(work, owner.id, |record| found.is_in(record))?;
-        drop_narrow_tables(work, owner.id)?;
+    for clone in reach.clones_of_views().filter(|it| it.dropped.is_none()) {
+        done.rows.insert(clone.id, copies::remove_telling_rows(work, clone.id, &found)?);
     }
+    let owners = || reach.tables.iter().chain(&reach.followers).filter(|it| it.dropped.is_none());
+    owners().try_for_each(|owner| drop_narrow_tables(work, owner.id))?;
     // Once the delete has been purged, a view that has not taken it in could never learn of it.
     for view in reach.refreshed() {
         work.due.insert(view.id, Due::Refresh(None));
+    }
+    // A pipeline that reads changes is given the deleted rows, and keeps them or turns them away as late.
+    commit::catch_up(work)?;
+    for owner in owners() {
+        done.quarantined += quarantine::discard_where(work, owner.id, |record| found.is_in(record))?;
+    }
+    for pipeline in reach.pipelines() {
+        if views::remembers_deleted_rows(work, pipeline.id)? {
+            done.states.insert(pipeline.id, clean_state(work, &reach, pipeline.id, &found)?);
+        }
     }
     let erasure = Erasure {
         table: table.id,
@@ -84,6 +99,21 @@ fn delete(work: &mut Work, erase: &Erase) -> Result<Report> {
     };
     erasures::begin(&mut work.txn, erasure)?;
     Report::new(work, &reach, &done)
+}
+
+/// The texts are known only now, and whether the state can be computed again is certain only after the purge.
+fn clean_state(work: &mut Work, reach: &Reach, pipeline: ObjectId, found: &Found) -> Result<StateOutcome> {
+    let object = work.txn.read(pipeline)?.clone();
+    let mut removed = 0;
+    for state in catalog::progress::<Status>(&object)?.states {
+        removed += copies::remove_telling_rows(work, state, found)?;
+    }
+    let reads_cut_view = object.progress.holds.iter().any(|hold| reach.views().any(|view| view.id == hold.table));
+    match views::check_recall(work, pipeline) {
+        Err(error) if error.is_incidental() => Err(error),
+        Ok(()) if !reads_cut_view => Ok(StateOutcome::Recomputed),
+        _ => Ok(StateOutcome::Searched { removed }),
+    }
 }
 
 /// One may be behind its table, and so have rows that are long gone. A view that needs it makes it again.

@@ -10,9 +10,10 @@ use crate::catalog::{self, Details, Role};
 use crate::sql::ObjectKind;
 
 pub(super) struct Reach {
-    /// Those that have its keys: itself, its clones, and the tables that had its name before.
+    /// Those that have its keys: itself, all that is related to it by cloning, and the tables that had its name before.
     pub tables: Vec<Arc<Object>>,
-    /// The views and pipelines that read those, or did under an earlier definition, and the pipelines' outputs.
+    /// The views and pipelines that read those, or did under an earlier definition, the pipelines' outputs, and
+    /// the views' clones.
     pub followers: Vec<Arc<Object>>,
     /// The engine's own tables that have rows of either.
     pub side_tables: Vec<Arc<Object>>,
@@ -26,6 +27,8 @@ impl Reach {
 
         let is_keyed_table =
             |it: &Object| catalog::kind(it) == Some(ObjectKind::Table) && it.table().is_ok_and(|def| def.keyed);
+        let own = all.iter().find(|object| object.id == table).map(|it| catalog::table_details(it)).transpose()?;
+        let family: Vec<ObjectId> = own.iter().flat_map(|own| &own.cloned_from).copied().chain([table]).collect();
         let mut tables: Vec<Arc<Object>> = Vec::new();
         for &object in all.iter().filter(|object| is_keyed_table(object)) {
             let ancestors = &catalog::table_details(object)?.cloned_from;
@@ -34,14 +37,18 @@ impl Reach {
                 ancestors.contains(&source.id) || (ancestors.is_empty() && object.shares_rows_with(source))
             };
             let is_predecessor = object.dropped.is_some() && object.name() == name;
-            if object.id == table || ancestors.contains(&table) || is_predecessor || tables.iter().any(is_clone_of) {
+            let is_related = ancestors.iter().chain([&object.id]).any(|id| family.contains(id));
+            if is_related || is_predecessor || tables.iter().any(is_clone_of) {
                 tables.push(object.clone());
             }
         }
 
+        let views: BTreeSet<ObjectId> = all.iter().filter(|it| is_view(it)).map(|view| view.id).collect();
         let mut waiting = Vec::new();
         for &object in &all {
-            waiting.push((object, sources_ever(txn, object)?));
+            let mut sources = sources_ever(txn, object)?;
+            sources.extend(cloned_from(object).iter().filter(|id| views.contains(id)));
+            waiting.push((object, sources));
         }
         let mut reached: BTreeSet<ObjectId> = tables.iter().map(|table| table.id).collect();
         let mut followers = Vec::new();
@@ -72,12 +79,28 @@ impl Reach {
 
     /// The materialized views. Their rows have no key of the table, so their past cannot be cleaned, only cut.
     pub fn views(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.followers.iter().filter(|object| catalog::kind(object) == Some(ObjectKind::MaterializedView))
+        self.followers.iter().filter(|object| is_view(object))
+    }
+
+    pub fn clones_of_views(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.followers.iter().filter(|object| !cloned_from(object).is_empty())
+    }
+
+    pub fn pipelines(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.refreshed().filter(|object| !is_view(object))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.tables.iter().chain(&self.followers).chain(&self.side_tables)
     }
+}
+
+fn is_view(object: &Object) -> bool {
+    catalog::kind(object) == Some(ObjectKind::MaterializedView)
+}
+
+pub(super) fn cloned_from(object: &Object) -> &[ObjectId] {
+    catalog::table_details(object).map_or(&[], |details| &details.cloned_from)
 }
 
 /// What the object's rows come from, or came from under a definition whose rows may still be stored.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use arrow::datatypes::SchemaRef;
 use evenkeel_store::{Object, ObjectId};
 
-use super::reach::Reach;
+use super::reach::{Reach, cloned_from};
 use crate::Result;
 use crate::catalog::{self, Details, LinkProgress};
 use crate::query::{self, Rows};
@@ -15,13 +15,26 @@ use crate::work::Work;
 const ERASED: &str = "erased";
 const CUT: &str = "cut";
 const OUT_OF_REACH: &str = "out of reach";
+const TELLING_TEXT: &str = "a text that only these keys had";
 
 #[derive(Default)]
 pub(super) struct Done {
     pub keys: usize,
+    pub earlier_keys: usize,
     /// The current rows that each table has lost.
     pub rows: BTreeMap<ObjectId, u64>,
     pub quarantined: u64,
+    /// Of the pipelines that a delete alone would not have cleaned.
+    pub states: BTreeMap<ObjectId, StateOutcome>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum StateOutcome {
+    Recomputed,
+    /// It may be too late to compute it again, so it has lost the rows with a telling text.
+    Searched {
+        removed: u64,
+    },
 }
 
 struct Line {
@@ -52,6 +65,24 @@ impl Report {
             let rows = done.rows.get(&table.id).unwrap_or(&0);
             report.add(ERASED, named(table), format!("keys: {}, of which current: {rows}", done.keys));
         }
+        if done.earlier_keys > 0 {
+            let detail = format!("{} of the keys, which the same rows had before", done.earlier_keys);
+            report.add(ERASED, "earlier keys", detail);
+        }
+        for pipeline in reach.pipelines() {
+            match done.states.get(&pipeline.id) {
+                Some(StateOutcome::Recomputed) => report.add(ERASED, named(pipeline), "its state is computed again"),
+                Some(StateOutcome::Searched { removed }) => {
+                    report.add(ERASED, named(pipeline), format!("rows of its state with {TELLING_TEXT}: {removed}"));
+                    report.add(OUT_OF_REACH, named(pipeline), "the rest of its state, until it is replayed");
+                }
+                None => {}
+            }
+        }
+        for clone in reach.clones_of_views() {
+            let rows = done.rows.get(&clone.id).unwrap_or(&0);
+            report.add(CUT, named(clone), format!("its past, and its rows with {TELLING_TEXT}: {rows}"));
+        }
         if done.quarantined > 0 {
             report.add(ERASED, "system.quarantine", format!("records: {}", done.quarantined));
         }
@@ -66,9 +97,6 @@ impl Report {
     fn add_out_of_reach(&mut self, work: &Work, reach: &Reach) -> Result<()> {
         let is_reached = |id: &ObjectId| reach.all().any(|object| object.id == *id);
         let is_purged = |id: &ObjectId| reach.tables.iter().any(|table| table.id == *id);
-        let ancestors =
-            reach.tables.iter().filter_map(|it| catalog::table_details(it).ok()).flat_map(|it| &it.cloned_from);
-        let ancestors: Vec<&ObjectId> = ancestors.filter(|id| !is_purged(id)).collect();
         let mut others: Vec<_> = work.txn.base().objects().chain(work.txn.base().dropped()).collect();
         others.sort_by_key(|object| object.name());
         for object in others.into_iter().filter(|object| !is_purged(&object.id)) {
@@ -77,17 +105,15 @@ impl Report {
             let detail = match details.kind() {
                 Some(ObjectKind::Sink) if is_near => "what it has sent; unless it is running, it needs RESYNC",
                 Some(ObjectKind::Stream) if is_near => "what was read from it; it does not show the delete",
-                Some(ObjectKind::Pipeline) if is_near => "the rows that its state still needs, until it is replayed",
                 Some(ObjectKind::Source)
                     if is_near || catalog::progress::<LinkProgress>(object)?.tables.iter().any(is_purged) =>
                 {
                     "what it reads from, which brings the keys back if they change there or are copied again"
                 }
-                Some(ObjectKind::Table) if is_reached(&object.id) => "a pipeline has written it",
-                Some(ObjectKind::Table) if ancestors.contains(&&object.id) => "the table was cloned from it",
-                Some(ObjectKind::Table) if catalog::table_details(object)?.cloned_from.iter().any(is_reached) => {
-                    "it is a clone of a view"
+                Some(ObjectKind::Table) if cloned_from(object).iter().any(is_reached) => {
+                    "it is a clone of derived rows, and may keep what derives from these keys"
                 }
+                Some(ObjectKind::Table) if is_reached(&object.id) => "a pipeline has written it",
                 _ => continue,
             };
             self.add(OUT_OF_REACH, named(object), detail);
@@ -96,7 +122,7 @@ impl Report {
             self.add(
                 OUT_OF_REACH,
                 "other machines",
-                "their caches, and the WAL, replicas and backups of the catalog's server",
+                "their caches until their next upkeep, and the WAL, replicas and backups of the catalog's server",
             );
         }
         self.add(OUT_OF_REACH, "backups", "until evenkeel backup runs into each again");

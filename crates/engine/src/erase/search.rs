@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use evenkeel_formats::TextColumn;
 use evenkeel_store::{Column, Frame, KeyDigest, Object, Table};
 
+use super::earlier;
 use crate::layout::{Layout, as_type};
 use crate::query::{self, Provider, Resolver};
 use crate::sql::quote_name;
@@ -16,11 +17,13 @@ use crate::{Error, Result};
 /// Each is remembered in the table's definition.
 const MOST_KEYS: usize = 10_000;
 /// A shorter text would be met by chance.
-const SHORTEST_TELLING_TEXT: usize = 5;
+pub(super) const SHORTEST_TELLING_TEXT: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Found {
     pub keys: BTreeSet<KeyDigest>,
+    /// How many of them did not meet the condition, but were the same rows' before a change of key.
+    pub earlier_keys: usize,
     /// Each key's values, as text.
     spelled_keys: Vec<Vec<String>>,
     /// The texts that only these keys have ever had.
@@ -38,6 +41,10 @@ impl Found {
         };
         self.spelled_keys.iter().any(|key| key.iter().all(has_word))
             || self.telling_texts.iter().any(|it| record.contains(it))
+    }
+
+    pub fn is_telling(&self, text: &str) -> bool {
+        self.telling_texts.contains(text)
     }
 
     fn add_keys(&mut self, table: &Table, key: &[Column], rows: &Frame) -> Result<()> {
@@ -59,7 +66,24 @@ impl Found {
         Ok(())
     }
 
-    fn add_telling_texts(&mut self, table: &Table) -> Result<()> {
+    /// Also finds the texts that tell.
+    fn add_earlier_keys(&mut self, table: &Table, key: &[Column]) -> Result<()> {
+        let mut candidates = earlier::predecessors(table, &self.keys)?;
+        loop {
+            let keys = self.keys.iter().chain(candidates.keys()).copied().collect();
+            self.find_telling_texts(table, &keys)?;
+            let count = candidates.len();
+            candidates.retain(|_, candidate| candidate.texts.iter().any(|text| self.is_telling(text)));
+            if candidates.len() == count {
+                break;
+            }
+        }
+        self.earlier_keys = candidates.len();
+        candidates.values().try_for_each(|candidate| self.add_keys(table, key, &candidate.key))
+    }
+
+    fn find_telling_texts(&mut self, table: &Table, keys: &BTreeSet<KeyDigest>) -> Result<()> {
+        self.telling_texts.clear();
         let def = table.def();
         let all = def.columns.iter().chain(def.retired.iter().map(|(column, _)| column));
         let columns: Vec<Column> =
@@ -68,7 +92,7 @@ impl Found {
             for records in table.stored_records(&columns, false) {
                 let records = records?;
                 let digests = def.key_digests(&records)?;
-                let records = records.filter_by(|row| self.keys.contains(&digests[row]) == wants_erased)?;
+                let records = records.filter_by(|row| keys.contains(&digests[row]) == wants_erased)?;
                 for column in columns.iter().filter(|column| column.data_type == DataType::Utf8) {
                     let values = records.values(column)?;
                     let texts =
@@ -113,7 +137,7 @@ pub(super) fn keys(work: &Work, object: &Object, condition: &str) -> Result<Foun
         found.add_keys(&table, &key, &rows)?;
     }
     if !found.keys.is_empty() {
-        found.add_telling_texts(&table)?;
+        found.add_earlier_keys(&table, &key)?;
     }
     Ok(found)
 }

@@ -29,7 +29,10 @@ pub(crate) use self::explain::{dry_run, explain};
 pub(crate) use self::guard::{break_dependents, check_dependents, mend_dependents, misfit};
 pub(crate) use self::index::settle as settle_indexes;
 pub(crate) use self::narrow::release_narrow_tables;
-pub(crate) use self::pipeline::{Outlook, check_replay, create_pipeline, outlook, release_output, tag_late_rows};
+pub(crate) use self::pipeline::{
+    Outlook, check_recall, check_replay, create_pipeline, outlook, recompute_state, release_output,
+    remembers_deleted_rows, tag_late_rows,
+};
 pub(crate) use self::schedule::{due_by_clock, is_outdated, refresh_due, request_refresh, settle};
 pub(crate) use self::setback::note_failure;
 pub(crate) use self::tables::{addresses_below, to_frame};

@@ -108,12 +108,12 @@ fn it_waits_for_a_reader_and_is_finished_by_whoever_comes_next() {
 }
 
 #[test]
-fn a_clone_is_erased_without_its_source_and_nothing_happens_on_a_refusal() {
+fn a_clone_is_erased_with_its_source_and_nothing_happens_on_a_refusal() {
     let mut client = Sandbox::new(Config::default()).client();
     client.run("CREATE TABLE people (id INT PRIMARY KEY, mail TEXT); INSERT INTO people VALUES (1, 'a'), (2, 'b')");
     client.run("CREATE TABLE trial CLONE people; CREATE TABLE notes (person INT REFERENCES people); INSERT INTO notes VALUES (2)");
     let report = client.run("ERASE FROM trial WHERE id = 1");
-    assert_eq!(report[1], ["out of reach", "table people", "the table was cloned from it"]);
+    assert_eq!(report[0], ["erased", "table people", "keys: 1, of which current: 1"]);
     for (refused, code) in
         [("people WHERE id = 2", "23503"), ("notes WHERE true", "0A000"), ("people WHERE nothing", "42703")]
     {
@@ -121,7 +121,7 @@ fn a_clone_is_erased_without_its_source_and_nothing_happens_on_a_refusal() {
     }
     assert_eq!(
         client.run("SELECT (SELECT count(*) FROM people), (SELECT count(*) FROM trial), count(*) FROM system.erasures"),
-        [["2", "1", "1"]]
+        [["1", "1", "1"]]
     );
 }
 
@@ -136,4 +136,64 @@ fn deleted_rows_leave_a_clones_files_once_its_source_has_let_go_of_them() {
     assert_eq!(client.run(files), [["1", "1"]]);
     client.run("DELETE FROM t WHERE id = 1; VACUUM");
     assert_eq!(client.run(files), [["2", "0"]]);
+}
+
+#[test]
+fn a_rows_earlier_keys_go_with_it_and_a_namesakes_do_not() {
+    let mut client = Sandbox::new(Config::default()).client();
+    client.run(
+        "CREATE TABLE people (id INT PRIMARY KEY, mail TEXT, plan TEXT);
+         INSERT INTO people VALUES (1, 'ann@example.com', 'basic'), (2, 'bo@example.com', 'basic'), (3, 'cy@example.com', 'basic');
+         BEGIN; UPDATE people SET id = 11 WHERE id = 1; DELETE FROM people WHERE id = 2; COMMIT;
+         UPDATE people SET id = 21 WHERE id = 11",
+    );
+    let report = client.run("ERASE FROM people WHERE id = 21");
+    assert_eq!(report[1], ["erased", "earlier keys", "2 of the keys, which the same rows had before"]);
+    assert_eq!(client.run("SELECT id FROM people@history() ORDER BY id"), [["2"], ["3"]]);
+
+    // A key that somebody else has taken since is theirs.
+    client.run("UPDATE people SET id = 13 WHERE id = 3; INSERT INTO people VALUES (3, 'di@example.com', 'basic')");
+    client.run("ERASE FROM people WHERE id = 13");
+    assert_eq!(client.run("SELECT mail FROM people"), [["di@example.com"]]);
+}
+
+#[test]
+fn a_pipeline_forgets_the_changes_that_it_has_read() {
+    const DAY_MICROS: i64 = 86_400_000_000;
+    for is_past_retention in [false, true] {
+        let mut client = Sandbox::new(Config::default()).client();
+        client.run(
+            "CREATE TABLE people (id INT PRIMARY KEY, mail TEXT) WITH (retention = '1 day'); CREATE TABLE visits (person INT);
+             CREATE PIPELINE greet INTO greeted AS SELECT mail FROM visits JOIN people@incr(type => 'append_only') ON id = person;
+             CREATE PIPELINE tally INTO tallied AS SELECT mail, count(*) AS n FROM people@incr(type => 'detail') GROUP BY mail;
+             INSERT INTO people VALUES (1, 'ann@example.com'), (2, 'bo@example.com'), (3, 'cy@example.com');
+             INSERT INTO visits VALUES (1); DELETE FROM people WHERE id = 3",
+        );
+        client.sandbox.advance(if is_past_retention { 2 * DAY_MICROS } else { 0 });
+        let report = client.run("ERASE FROM people WHERE id = 1");
+        let detail = match is_past_retention {
+            true => "rows of its state with a text that only these keys had: 1",
+            false => "its state is computed again",
+        };
+        assert_eq!(report[1], ["erased", "pipeline greet", detail]);
+        client.run("INSERT INTO visits VALUES (1), (2); INSERT INTO people VALUES (2, 'bo@example.org')");
+        assert_eq!(client.run("FROM greeted ORDER BY mail"), [["ann@example.com"], ["bo@example.com"]]);
+        assert_eq!(client.run("SELECT n FROM tallied WHERE mail = 'bo@example.com'"), [["2"]]);
+        assert_eq!(client.run("SELECT n FROM tallied WHERE mail LIKE 'ann%'").is_empty(), !is_past_retention);
+        client.sandbox.verify();
+    }
+}
+
+#[test]
+fn no_error_of_a_refresh_keeps_a_value() {
+    let mut client = Sandbox::new(Config::default()).client();
+    client.run(
+        "CREATE TABLE people (id INT PRIMARY KEY, age TEXT); CREATE PIPELINE ages INTO aged AS SELECT age::INT FROM people;
+         CREATE MATERIALIZED VIEW oldest AS SELECT max(age::INT) AS age FROM people;
+         INSERT INTO people VALUES (2, '40'); INSERT INTO people VALUES (1, 'ann@example.com')",
+    );
+    let quoting = "SELECT count(*) FROM system.refreshes WHERE reason LIKE '%ann@%'";
+    assert_eq!(client.run(quoting), [["2"]]);
+    client.run("ERASE FROM people WHERE id = 1");
+    assert_eq!(client.run(quoting), [["0"]]);
 }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::sweep::in_use;
 use super::{Effort, upkeep_lock};
 use crate::catalog::values;
 use crate::object::{Expired, Part};
@@ -15,8 +16,8 @@ use crate::segment::Class;
 use crate::stop::CHECK_PERIOD;
 use crate::system::{self, *};
 use crate::{
-    Column, Definition, Frame, FrameIter, KeyDigest, Object, ObjectId, Result, Store, Table, Transaction, Version,
-    position,
+    Column, Definition, Frame, FrameIter, KeyDigest, LogEntry, Object, ObjectId, Result, Store, Table, Transaction,
+    Version, position,
 };
 
 /// The records of these keys up to this version.
@@ -124,18 +125,29 @@ impl Store {
         rows.iter().map(|(version, text)| Ok((*version, serde_json::from_str(text)?))).collect()
     }
 
-    /// Gives the commits to an object, up to `version`, the statements for which `reword` has another.
-    pub fn reword_log(&self, id: ObjectId, version: Version, reword: impl Fn(&str) -> Option<String>) -> Result<()> {
-        for page in self.log_pages(Some(id), 0..=version, false) {
+    /// Lets `reword` change the statement and the note of each log entry up to `version`. All of a commit's entries get a
+    /// statement that one is given.
+    pub fn reword_log(&self, version: Version, reword: impl Fn(&mut LogEntry)) -> Result<()> {
+        for page in self.log_pages(None, 0..=version, false) {
             self.context.stop().check()?;
-            let new: Vec<_> =
-                page?.iter().filter_map(|entry| Some((entry.version, reword(&entry.statement)?))).collect();
-            if new.is_empty() {
+            let page = page?;
+            let mut reworded = page.clone();
+            reworded.iter_mut().for_each(&reword);
+            let pairs = || page.iter().zip(&reworded);
+            if pairs().all(|(old, new)| old.statement == new.statement && old.note == new.note) {
                 continue;
             }
             self.context.catalog.write(|writer| {
-                let sql = "UPDATE log SET statement = ?2 WHERE version = ?1";
-                new.iter().try_for_each(|(version, statement)| writer.run(sql, values![version, statement])).map(Some)
+                for (old, LogEntry { object, version, statement, note, .. }) in pairs() {
+                    if old.statement != *statement {
+                        writer.run("UPDATE log SET statement = ?2 WHERE version = ?1", values![version, statement])?;
+                    }
+                    if old.note != *note {
+                        let sql = "UPDATE log SET note = ?3 WHERE object = ?1 AND version = ?2";
+                        writer.run(sql, values![object, version, note])?;
+                    }
+                }
+                Ok(Some(()))
             })?;
         }
         Ok(())
@@ -186,7 +198,12 @@ impl Store {
             Class::History => part.segment.meta.ends.0 <= floor,
             Class::Rows | Class::Tombstones => part.masks.list.iter().any(|mask| mask.first <= floor),
         };
-        Ok(self.context.snapshot()?.0.get(id).is_some_and(|object| object.parts.iter().any(has_some)))
+        let latest = self.context.snapshot()?.0;
+        let Some(object) = latest.get(id) else { return Ok(false) };
+        // A clone's source has been cut before it, so what they still share is clean.
+        let is_shared =
+            |part: &Part| latest.objects.all().any(|it| it.created < object.created && it.has_segment_of(part));
+        Ok(object.parts.iter().any(|part| has_some(part) && !is_shared(part)))
     }
 
     /// Returns once all that has been let go of so far is gone: from the storage, from this folder's cache, and from the
@@ -200,7 +217,15 @@ impl Store {
             std::thread::sleep(CHECK_PERIOD);
             self.sweep(Effort::Routine)?;
         }
-        self.context.folder.clear_cache()?;
+        self.uncache_deleted_files()?;
+        // Or a power cut could bring the files back.
+        self.context.folder.sync_data()?;
         self.context.catalog.rewrite()
+    }
+
+    /// Drops this folder's cached blocks of the files that no table has, whichever machine has deleted them.
+    pub fn uncache_deleted_files(&self) -> Result<()> {
+        let latest = self.context.snapshot()?.0;
+        self.context.folder.uncache_all_but(&in_use(&latest).0)
     }
 }

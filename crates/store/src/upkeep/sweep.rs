@@ -17,16 +17,18 @@ impl Store {
         }
         self.remove_dropped()?;
         // In this order: a reader that the leases do not show yet starts at this revision or a later one.
-        let revision = self.context.snapshot()?.0.revision;
-        let oldest_read = self.context.lease.live()?.into_values().fold(revision, i64::min);
+        let before = self.context.snapshot()?.0;
+        let oldest_read = self.context.lease.live()?.into_values().fold(before.revision, i64::min);
         let is_thorough = effort == Effort::Vacuum;
+        let deleted = self.delete_due_files(&before, oldest_read)?;
         let mut files = Vec::new();
         self.context.catalog.write(|writer| {
             let garbage = writer.take_garbage(oldest_read)?;
             let latest = self.context.snapshot()?.0;
             let (used_files, used_blobs) = in_use(&latest);
             for (file, blob) in &garbage {
-                files.extend(file.clone().filter(|file| !used_files.contains(file.as_str())));
+                files
+                    .extend(file.clone().filter(|file| !used_files.contains(file.as_str()) && !deleted.contains(file)));
                 if let Some(blob) = blob.filter(|blob| !used_blobs.contains(blob)) {
                     writer.run("DELETE FROM blobs WHERE id = ?1", values![blob])?;
                 }
@@ -41,7 +43,19 @@ impl Store {
             files.extend(self.orphans()?);
         }
         files.iter().try_for_each(|file| self.context.folder.delete(file))?;
-        Ok(files.len())
+        Ok(deleted.len() + files.len())
+    }
+
+    /// They go before the catalog forgets them, so that after a failure or a crash the next sweep still knows of them.
+    fn delete_due_files(&self, snapshot: &Snapshot, oldest_read: i64) -> Result<HashSet<String>> {
+        let sql = "SELECT file FROM garbage WHERE file IS NOT NULL GROUP BY file HAVING max(revision) <= ?1";
+        let mut due: Vec<String> = self.context.catalog.read(|catalog| catalog.column(sql, &[&oldest_read]))?;
+        if !due.is_empty() {
+            let used = in_use(snapshot).0;
+            due.retain(|file| !used.contains(file.as_str()));
+        }
+        due.iter().try_for_each(|file| self.context.folder.delete(file))?;
+        Ok(due.into_iter().collect())
     }
 
     /// Deletes the old entries that no floor will ever pass: of dropped objects, and of commits that only made progress.

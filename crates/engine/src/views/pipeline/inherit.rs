@@ -60,7 +60,7 @@ impl Refresher<'_> {
         Ok(None)
     }
 
-    fn recompute_state(&mut self, compiled: &Compiled) -> Result<()> {
+    pub(super) fn recompute_state(&mut self, compiled: &Compiled) -> Result<()> {
         let seen = std::mem::take(&mut self.status.watermarks);
         let watermark = std::mem::replace(&mut self.course()?.watermark, marks::NONE);
         let since = self.course()?.since;

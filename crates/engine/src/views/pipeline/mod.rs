@@ -3,6 +3,7 @@
 
 mod define;
 mod feed;
+mod forget;
 mod inherit;
 mod late;
 mod outlook;
@@ -10,5 +11,6 @@ mod restart;
 mod run;
 
 pub(crate) use self::define::{create_pipeline, release_output};
+pub(crate) use self::forget::{check_recall, recompute_state, remembers_deleted_rows};
 pub(crate) use self::late::tag_late_rows;
 pub(crate) use self::outlook::{Outlook, check_replay, outlook};

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Link;
+use crate::catalog::erasures;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,7 +71,24 @@ impl Link {
 
     /// For the holder of the lock. A failure is no reason to stop the link.
     pub fn publish(&self, status: &Status) {
-        let _ = serde_json::to_vec(status).map(|status| self.db.store.set_status(&self.id.to_string(), Some(&status)));
+        let _ = self.save_status(status.clone());
+    }
+
+    /// An error may quote a row, so it does not outlive an erasure. Whoever runs the link still has it in memory.
+    fn save_status(&self, mut status: Status) -> crate::Result<()> {
+        if let Some((at, text)) = &mut status.last_error
+            && erasures::all(self.db.store.begin()?.base()).last().is_some_and(|(_, last)| last.started_at >= *at)
+        {
+            *text = erasures::ERASED_TEXT.into();
+            status.error = status.error.map(|_| erasures::ERASED_TEXT.into());
+        }
+        Ok(self.db.store.set_status(&self.id.to_string(), Some(&serde_json::to_vec(&status)?))?)
+    }
+
+    pub(crate) fn strike_out_last_error(&self) -> crate::Result<()> {
+        let stored = self.db.store.status(&self.id.to_string())?;
+        let status = stored.and_then(|bytes| serde_json::from_slice::<Status>(&bytes).ok());
+        status.filter(|status| status.last_error.is_some()).map_or(Ok(()), |status| self.save_status(status))
     }
 
     pub(crate) fn forget_status(&self) {
