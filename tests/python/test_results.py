@@ -103,6 +103,11 @@ def test_frames_of_no_rows_and_of_repeated_names(db):
     assert pl.DataFrame(db.sql("SELECT 1 AS a")).rows() == [(1,)]
 
 
+def test_arrow_does_not_import_pandas(python):
+    program = "import evenkeel, sys; evenkeel.connect().sql('SELECT 1').arrow(); print('pandas' in sys.modules)"
+    assert python(program) == ["False"]
+
+
 def test_polars_needs_no_pyarrow(python):
     assert python("""
         import sys

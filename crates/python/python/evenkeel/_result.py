@@ -97,7 +97,8 @@ class Result:
         columns are copied into `large_string`.
         """
         pyarrow = require("pyarrow")
-        table = pyarrow.table(self._of_query().whole("arrow"))
+        # `pyarrow.table` would import pandas, which takes longer than most queries.
+        table = pyarrow.RecordBatchReader.from_stream(self._of_query().whole("arrow")).read_all()
         if string_views:
             return table
         fields = [it.with_type(pyarrow.large_string()) if it.type == "string_view" else it for it in table.schema]
