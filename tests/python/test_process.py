@@ -69,6 +69,39 @@ def test_ctrl_c_stops_the_work_and_not_the_connection(python, work):
     """) == ["False (0,)"]
 
 
+def test_a_second_ctrl_c_leaves_work_that_cannot_stop(python):
+    assert python("""
+        import evenkeel, os, signal, threading, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        db = evenkeel.connect()
+        db.sql("CREATE TABLE t (n BIGINT)")
+        os.mkfifo("pipe")
+        writers = []
+
+        def stay_silent():
+            writers.append(open("pipe", "w"))
+            for _ in range(2):
+                time.sleep(1)
+                os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=stay_silent).start()
+        try:
+            db.load("t", "pipe")
+        except KeyboardInterrupt:
+            pass
+        while True:
+            try:
+                print(db.sql("SELECT count(*) FROM t").fetchone())
+                break
+            except evenkeel.InterfaceError as error:
+                if writers:
+                    print(error)
+                    with writers.pop() as writer:
+                        writer.write("n\\n1\\n")
+                time.sleep(0.05)
+    """) == ["the connection is still stopping its last statement", "(0,)"]
+
+
 def test_a_subscription_loses_nothing_to_interruptions(python):
     assert python("""
         import evenkeel, signal
