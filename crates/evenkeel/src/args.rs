@@ -195,7 +195,7 @@ pub struct LoadArgs {
     /// The primary key of a table that is created
     #[arg(long, value_name = "a,b", value_delimiter = ',')]
     pub key: Vec<String>,
-    /// csv, json, parquet, debezium, maxwell, canal, wal2json, dms or changes [default: by the content]
+    /// csv, json, parquet, avro, excel, delta, debezium, maxwell, canal, wal2json, dms or changes [default: by the content]
     #[arg(long, value_name = "F")]
     pub format: Option<String>,
     /// An option of COPY; may be repeated

@@ -83,7 +83,7 @@ mod built {
         let shown = Targets::new()
             .with_default(Level::WARN)
             .with_target("ballista_scheduler::state::execution_stage", Level::ERROR);
-        tracing_subscriber::fmt().with_writer(std::io::stderr).finish().with(shown).init();
+        tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::stderr).finish().with(shown).init();
         match process {
             Process::Scheduler { network, executor_timeout } => {
                 let (listen, host) = network.resolve(50050)?;

@@ -52,7 +52,8 @@ pub fn note(message: impl Display) {
 pub fn show_connection_warnings() {
     use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
     let shown = Targets::new().with_target("evenkeel_io::postgres", tracing::Level::WARN);
-    let log = tracing_subscriber::fmt().without_time().with_target(false).with_writer(io::stderr).finish();
+    let log =
+        tracing_subscriber::fmt().with_ansi(false).without_time().with_target(false).with_writer(io::stderr).finish();
     // It fails only if there is a log already.
     let _ = tracing::subscriber::set_global_default(log.with(shown));
 }

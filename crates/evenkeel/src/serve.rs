@@ -63,7 +63,12 @@ fn parse_time(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn start_log(level: Level) {
-    tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(std::io::stderr).init();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(level)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
 }
 
 pub fn run(args: ServeArgs, config: Config) -> Result<()> {

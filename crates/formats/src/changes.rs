@@ -2,10 +2,14 @@
 
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch, RecordBatchReader, TimestampMicrosecondArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
+
+use crate::input::BATCHES;
+use crate::read::Identity;
 
 pub enum Input {
     File(PathBuf),
@@ -25,6 +29,18 @@ pub enum Input {
     Rejected(Vec<Reject>),
 }
 
+impl Input {
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::File(path) => path.display().to_string(),
+            Self::Stream { name, .. } | Self::Records { name, .. } => name.clone(),
+            Self::Batches(_) | Self::BatchStream(_) => BATCHES.to_owned(),
+            Self::Rejected(_) => "the quarantine".to_owned(),
+        }
+    }
+}
+
 /// The table that the input is read for.
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -35,6 +51,24 @@ pub struct Target {
     pub defaulted: Vec<String>,
     /// Columns whose types were guessed from earlier input. They widen to hold any number unrounded.
     pub inferred: Vec<String>,
+    /// The same, with those that cannot widen. Text that only looks like a number does not fit one.
+    pub guessed: Vec<String>,
+    /// The family of the positions that the table holds.
+    pub family: Option<String>,
+}
+
+/// A table that is to be created, without a key.
+impl Default for Target {
+    fn default() -> Self {
+        Self {
+            schema: Arc::new(Schema::empty()),
+            key: Vec::new(),
+            defaulted: Vec::new(),
+            inferred: Vec::new(),
+            guessed: Vec::new(),
+            family: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,6 +100,8 @@ pub struct Changes {
     pub rejected_keys: Option<RecordBatch>,
     /// Records that carry no row, or belong to another table.
     pub skipped: u64,
+    /// For each row, until the reader has broken the ties among them. Empty if no position can tie.
+    pub(crate) identities: Vec<Option<Identity>>,
 }
 
 impl Changes {
@@ -81,6 +117,7 @@ impl Changes {
             rejects: Vec::new(),
             rejected_keys: None,
             skipped: 0,
+            identities: Vec::new(),
         }
     }
 }

@@ -66,7 +66,8 @@ impl Converter<'_> {
     /// Whether Arrow's strict cast gives what parsing the text would.
     fn is_direct(&self, from: &DataType, to: &DataType) -> bool {
         let rescales = is_decimal(from) && is_decimal(to) && self.rules.mode != Mode::Log;
-        widens(from, to) || from.is_integer() && to.is_numeric() || rescales
+        let may_round = to.is_floating() && self.style.unrounded;
+        widens(from, to) || from.is_integer() && to.is_numeric() && !may_round || rescales && !self.style.unrounded
     }
 
     fn through_text(&self, array: &ArrayRef, to: &DataType, wire: Wire) -> Result<ArrayRef> {
@@ -139,7 +140,9 @@ fn timestamps(array: &ArrayRef, unit: Unit, to: &DataType) -> Result<ArrayRef> {
     let micros = match unit {
         Unit::Micros => counts.reinterpret_cast::<TimestampMicrosecondType>(),
         _ => counts.try_unary(|count| match count {
-            i64::MAX | i64::MIN => Ok(count),
+            i64::MAX => Ok(count),
+            // DuckDB writes `-infinity` as the negative of the largest value.
+            _ if count <= -i64::MAX => Ok(i64::MIN),
             _ => unit
                 .micros(count)
                 .ok_or_else(|| Error::Value(Misfit::OutOfRange, format!("{count} is out of range for a timestamp"))),
@@ -148,7 +151,7 @@ fn timestamps(array: &ArrayRef, unit: Unit, to: &DataType) -> Result<ArrayRef> {
     Ok(Arc::new(micros.with_data_type(to.clone())))
 }
 
-fn uuids(array: &ArrayRef) -> ArrayRef {
+pub(crate) fn uuids(array: &ArrayRef) -> ArrayRef {
     let uuid = |bytes: &[u8]| [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&bytes[part])).join("-");
     Arc::new(array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid)).collect::<StringArray>())
 }

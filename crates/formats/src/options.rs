@@ -11,11 +11,15 @@ pub enum Format {
     Csv,
     Json,
     Parquet,
+    Avro,
+    Excel,
     Debezium,
     Maxwell,
     Canal,
     Wal2json,
     Dms,
+    /// The change feed of a Delta table.
+    Delta,
     Changes,
 }
 
@@ -25,17 +29,24 @@ impl Format {
             Self::Csv => "csv",
             Self::Json => "json",
             Self::Parquet => "parquet",
+            Self::Avro => "avro",
+            Self::Excel => "excel",
             Self::Debezium => "debezium",
             Self::Maxwell => "maxwell",
             Self::Canal => "canal",
             Self::Wal2json => "wal2json",
             Self::Dms => "dms",
+            Self::Delta => "delta",
             Self::Changes => "changes",
         }
     }
 
     pub fn is_change_log(self) -> bool {
-        !matches!(self, Self::Csv | Self::Json | Self::Parquet)
+        !self.can_be_written() && !matches!(self, Self::Avro | Self::Excel)
+    }
+
+    pub(crate) fn can_be_written(self) -> bool {
+        matches!(self, Self::Csv | Self::Json | Self::Parquet)
     }
 }
 
@@ -49,11 +60,15 @@ impl FromStr for Format {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        const EXPECTED: &str = "csv, json, parquet, debezium, maxwell, canal, wal2json, dms or changes";
+        const EXPECTED: &str =
+            "csv, json, parquet, avro, excel, delta, debezium, maxwell, canal, wal2json, dms or changes";
         Ok(match name.to_ascii_lowercase().as_str() {
             "csv" | "tsv" => Self::Csv,
             "json" | "jsonl" | "ndjson" => Self::Json,
             "parquet" => Self::Parquet,
+            "avro" => Self::Avro,
+            "excel" | "xlsx" | "xls" => Self::Excel,
+            "delta" => Self::Delta,
             "debezium" => Self::Debezium,
             "maxwell" => Self::Maxwell,
             "canal" => Self::Canal,
@@ -103,6 +118,17 @@ pub struct ReadOptions {
     pub(crate) time_units: Vec<(Option<String>, Unit)>,
     pub(crate) base64_decimals: Option<bool>,
     pub(crate) unavailable_value: Option<String>,
+    pub(crate) base64_bytes: Option<bool>,
+    /// Whether totals and repeated headers are left out; `None` if only those that are clearly no data.
+    pub(crate) skip_strays: Option<bool>,
+    /// Whether a column keeps its value when an update lacks it; `None` leaves that to the format.
+    pub(crate) keep_missing: Option<bool>,
+    pub(crate) field_prefix: Option<String>,
+    pub(crate) sheet: Option<String>,
+    /// The only folders that may give columns, by their names; `None` admits all.
+    pub(crate) partition_columns: Option<Vec<String>>,
+    pub(crate) delta_version: Option<u64>,
+    pub(crate) delta_changes_from: Option<u64>,
 }
 
 impl ReadOptions {
@@ -125,7 +151,37 @@ impl ReadOptions {
         "time_unit",
         "decimal_encoding",
         "unavailable_value",
+        "binary_encoding",
+        "stray_rows",
+        "missing_fields",
+        "field_prefix",
+        "sheet",
+        "hive_partitioning",
+        "delta_version",
+        "delta_changes_from",
     ];
+
+    /// Why an option can be without effect.
+    pub(crate) fn purpose(name: &str) -> &'static str {
+        match name {
+            "source_table" => "it is for a change log that names its tables",
+            "position_column" => "the table holds the positions that the log itself gives",
+            "op_column" | "time_column" => "it is for the formats changes and dms",
+            "delimiter" | "quote" | "escape" => "it is for CSV",
+            "encoding" => "it is for CSV and JSON",
+            "skip_rows" => "it is for CSV, JSON and workbooks",
+            "date_format" => "the input has no column of dates",
+            "time_unit" => "it is for counts in a TIMESTAMP or TIME column; create the table with one first",
+            "decimal_separator" => "the input has no column of numbers",
+            "binary_encoding" => "it is for text in a BYTEA column; create the table with one first",
+            "decimal_encoding" | "field_prefix" => "it is for Debezium",
+            "unavailable_value" | "missing_fields" => "it is for change logs",
+            "sheet" => "it is for workbooks",
+            "hive_partitioning" => "no folder has a name such as day=2026-01-01",
+            "delta_version" | "delta_changes_from" => "it is for the folder of a Delta table",
+            _ => "it is for CSV and workbooks",
+        }
+    }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let name = name.to_ascii_lowercase();
@@ -165,6 +221,16 @@ impl ReadOptions {
             "decimal_encoding" => self.base64_decimals = Some(either("string", "base64")?),
             "unavailable_value" if value.is_empty() => return Err(bad("the connector's placeholder")),
             "unavailable_value" => self.unavailable_value = Some(value.to_owned()),
+            "binary_encoding" => self.base64_bytes = Some(either("hex", "base64")?),
+            "stray_rows" => self.skip_strays = Some(either("keep", "skip")?),
+            "missing_fields" => self.keep_missing = Some(either("null", "keep")?),
+            "field_prefix" => self.field_prefix = Some(value.to_owned()),
+            "sheet" => self.sheet = Some(value.to_owned()),
+            "hive_partitioning" => self.partition_columns = (!flag(&name, value)?).then(Vec::new),
+            "delta_version" => self.delta_version = Some(value.parse().map_err(|_| bad("a version's number"))?),
+            "delta_changes_from" => {
+                self.delta_changes_from = Some(value.parse().map_err(|_| bad("a version's number"))?);
+            }
             _ => return Err(Error::unknown_option(&name, Self::NAMES)),
         }
         self.given.push((name, value.to_owned()));

@@ -34,7 +34,7 @@ pub use parser::{check_columns, parse, parse_constraint, parse_name, parse_query
 pub use physical::physical_rules;
 pub use plan::{
     CatalogFunction, PlannedQuery, Planner, Probe, Read, Reference, Relation, Relations, SqlFunction, SqlParameter,
-    SqlReturns, Timeline, Version, Watermark, hidden, label_of,
+    SqlReturns, Timeline, Version, Watermark, hidden, label_of, stored_query_of_files,
 };
 pub use script::{ScriptStatement, lexemes, split_statements};
 pub use session::{Dialect, dialect, session_state, set_dialect, set_time_zone, time_zone, time_zone_name};

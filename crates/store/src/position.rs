@@ -54,6 +54,15 @@ pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
+/// Whether a change that lost may yet be the later one, as an insert is that follows a delete within one second. Its
+/// position is the winner's, or lacks only the winner's turn, or has the rank of an insert for that of a delete.
+pub(crate) fn shares_place(loser: &[u8], winner: &[u8]) -> bool {
+    match (loser, winner) {
+        ([place @ .., 0, 1], [other @ .., 0, 3]) => place == other,
+        _ => matches!(winner.strip_prefix(loser), Some([] | [0xff, _, _, _, _])),
+    }
+}
+
 /// The higher of two positions, either of which may be missing.
 pub(crate) fn higher<T: AsRef<[u8]>>(a: Option<T>, b: Option<T>) -> Option<T> {
     a.into_iter().chain(b).max_by(|a, b| compare(a.as_ref(), b.as_ref()))

@@ -1,5 +1,6 @@
 //! Folders: one that is watched, and one that is written to.
 
+mod delta;
 mod sink;
 mod source;
 mod writers;

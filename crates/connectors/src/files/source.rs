@@ -8,11 +8,12 @@ use std::time::{Duration, SystemTime};
 
 use evenkeel_engine::service::{Destination, Feed, Link, LinkProgress};
 use evenkeel_engine::sql::Period;
-use evenkeel_formats::natural_key;
+use evenkeel_formats::{DeltaTable, load_order, natural_key};
 use evenkeel_io::files;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::delta;
 use super::writers::open_for_writing;
 use crate::fault::{Fault, Result, stuck};
 use crate::run::Run;
@@ -132,7 +133,7 @@ impl Settings {
                 None => Some(file.as_path()),
             };
             if let Some(name) = name.map(Path::to_path_buf) {
-                groups.entry((natural_key(&name), name.clone())).or_insert((name, Vec::new())).1.push(file);
+                groups.entry((load_order(&name), name.clone())).or_insert((name, Vec::new())).1.push(file);
             }
         }
         Ok(groups
@@ -191,41 +192,17 @@ pub fn run(run: &mut Run) -> Result<()> {
     }
     // It spares a lookup for every old file in every round.
     let mut done: HashMap<PathBuf, String> = HashMap::new();
+    let mut table = None;
     loop {
-        let (at, mut units, mut warnings) = (now(), settings.units()?, Vec::new());
-        let youngest =
-            units.iter().filter(|_| settings.ready_file.is_none()).filter_map(|unit| unit.wait(settings.settle)).max();
-        if let Some(wait) = youngest.filter(|_| run.is_once) {
-            run.sleep(wait)?;
-            units = settings.units()?;
+        let at = now();
+        // A prefix that has had files is no table, and each look for a log is paid for.
+        if table.is_none() && (done.is_empty() || !files::is_remote(&settings.pattern)) {
+            table = DeltaTable::at(&settings.pattern)?;
         }
-        let (written, mut is_settled) = (LazyCell::new(open_for_writing), true);
-        for unit in units.iter().filter(|unit| done.get(&unit.name) != Some(&unit.stamp())).collect::<Vec<_>>() {
-            let note = feed.recall(&format!("path {}", unit.name.display()))?;
-            let before: Option<Loaded> = note.map(|note| serde_json::from_str(&note)).transpose()?;
-            if before.as_ref().is_none_or(|before| before.stamp != unit.stamp()) {
-                let is_young = settings.ready_file.is_none() && unit.wait(settings.settle).is_some();
-                let is_redone = before.is_some()
-                    && settings.ready_file.is_some()
-                    && unit.stamps.iter().any(|it| Some(it.1) > unit.stamps.last().map(|it| it.1));
-                if is_young
-                    || is_redone
-                    || unit.files.iter().any(|file| file.canonicalize().is_ok_and(|it| written.contains(&it)))
-                {
-                    warnings.push(format!(
-                        "{} is still being written, and it and those after it wait",
-                        unit.name.display()
-                    ));
-                    is_settled = !is_young || run.is_once;
-                    break;
-                }
-                load(run, &mut feed, &settings, unit, before)?;
-                settings.to.table = table_of(&run.link)?;
-            }
-            done.insert(unit.name.clone(), unit.stamp());
-            run.goes_on()?;
-        }
-        run.warn(&warnings);
+        let is_settled = match &table {
+            Some(table) => delta::catch_up(run, &mut feed, table, &settings.to).map(|()| true)?,
+            None => load_new_files(run, &mut feed, &mut settings, &mut done)?,
+        };
         if is_settled {
             run.caught_up(at);
         }
@@ -235,6 +212,49 @@ pub fn run(run: &mut Run) -> Result<()> {
         run.sleep(if files::is_remote(&settings.pattern) { REMOTE_POLL_PERIOD } else { POLL_PERIOD })?;
         settings.to.table = table_of(&run.link.latest()?.ok_or(Fault::Interrupted)?)?;
     }
+}
+
+/// Returns whether all files that are whole have been loaded.
+fn load_new_files(
+    run: &mut Run,
+    feed: &mut Feed,
+    settings: &mut Settings,
+    done: &mut HashMap<PathBuf, String>,
+) -> Result<bool> {
+    let mut units = settings.units()?;
+    let mut warnings = Vec::new();
+    let youngest =
+        units.iter().filter(|_| settings.ready_file.is_none()).filter_map(|unit| unit.wait(settings.settle)).max();
+    if let Some(wait) = youngest.filter(|_| run.is_once) {
+        run.sleep(wait)?;
+        units = settings.units()?;
+    }
+    let (written, mut is_settled) = (LazyCell::new(open_for_writing), true);
+    for unit in units.iter().filter(|unit| done.get(&unit.name) != Some(&unit.stamp())).collect::<Vec<_>>() {
+        let note = feed.recall(&format!("path {}", unit.name.display()))?;
+        let before: Option<Loaded> = note.map(|note| serde_json::from_str(&note)).transpose()?;
+        if before.as_ref().is_none_or(|before| before.stamp != unit.stamp()) {
+            let is_young = settings.ready_file.is_none() && unit.wait(settings.settle).is_some();
+            let is_redone = before.is_some()
+                && settings.ready_file.is_some()
+                && unit.stamps.iter().any(|it| Some(it.1) > unit.stamps.last().map(|it| it.1));
+            if is_young
+                || is_redone
+                || unit.files.iter().any(|file| file.canonicalize().is_ok_and(|it| written.contains(&it)))
+            {
+                warnings
+                    .push(format!("{} is still being written, and it and those after it wait", unit.name.display()));
+                is_settled = !is_young || run.is_once;
+                break;
+            }
+            load(run, feed, settings, unit, before)?;
+            settings.to.table = table_of(&run.link)?;
+        }
+        done.insert(unit.name.clone(), unit.stamp());
+        run.goes_on()?;
+    }
+    run.warn(&warnings);
+    Ok(is_settled)
 }
 
 fn load(run: &mut Run, feed: &mut Feed, settings: &Settings, unit: &Unit, before: Option<Loaded>) -> Result<()> {

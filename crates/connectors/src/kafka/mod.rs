@@ -2,7 +2,6 @@
 
 mod admin;
 mod avro;
-mod avro_schema;
 mod client;
 mod cluster;
 mod collections;

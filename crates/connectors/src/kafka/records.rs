@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io::Cursor;
-use std::sync::Arc;
 
 use evenkeel_engine::service::{Destination, Feed};
 use evenkeel_formats::{Format, Input, ReadOptions, Reject, Target};
@@ -28,14 +27,8 @@ pub struct Stage<'a> {
 pub fn recognise(messages: &[Message]) -> Option<Format> {
     let values = messages.iter().filter(|it| it.fault.is_none()).filter_map(|it| Some((0, it.value.clone()?)));
     let records: Vec<_> = values.filter(|(_, value)| value.trim_ascii_start().starts_with(b"{")).take(100).collect();
-    let target = Target {
-        schema: Arc::new(arrow::datatypes::Schema::empty()),
-        key: vec![],
-        defaulted: vec![],
-        inferred: vec![],
-    };
     let input = (!records.is_empty()).then_some(Input::Records { name: String::new(), records })?;
-    Some(evenkeel_formats::read(input, &ReadOptions::default(), &target).ok()?.format())
+    Some(evenkeel_formats::read(input, &ReadOptions::default(), &Target::default()).ok()?.format())
 }
 
 /// A message may hold an array of records, or one on each line.

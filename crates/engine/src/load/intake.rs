@@ -1,7 +1,7 @@
 //! The second half of a load: applies what was staged. After a conflict, only this half is done again.
 
-use evenkeel_formats::widens;
-use evenkeel_store::{Column, Counts, Frame, Name, ObjectId, Source, Staged};
+use evenkeel_formats::{Notices, widens};
+use evenkeel_store::{Applied, Column, Counts, Frame, Name, ObjectId, Source, Staged};
 use parking_lot::Mutex;
 
 use super::settings::Settings;
@@ -21,6 +21,7 @@ pub(crate) struct Intake {
     pub(super) settings: Settings,
     pub(super) files: Vec<LoadedFile>,
     pub(super) notices: Vec<String>,
+    pub(super) reading: Notices,
     pub(super) dump_fingerprint: Option<String>,
     pub(super) retried: Option<i64>,
     pub(super) name: Name,
@@ -105,6 +106,7 @@ impl Intake {
         quarantine::store(work, id, &self.rejects, self.retried.is_some())?;
         let Some(snapshot) = &self.settings.snapshot else {
             let applied = work.txn.apply(id, &self.staged)?;
+            work.notices.extend(self.doubts(&applied));
             return Ok((applied.counts, quarantine::set_aside(work, id, &applied.too_old)?, 0));
         };
         let rows = self.spread.as_ref().map_or(Rows::Staged(&self.staged), Rows::Spread);
@@ -117,6 +119,23 @@ impl Intake {
         let (counts, expired) =
             keeping.as_ref().unwrap_or(snapshot).apply(work, &Target::open(work, id)?, dump, self.settings.dry_run)?;
         Ok((counts, 0, expired))
+    }
+
+    /// Where positions could not tell which change is the newer.
+    fn doubts(&self, applied: &Applied) -> Vec<String> {
+        let mut notices = Vec::new();
+        if applied.ties > 0 && !self.reading.tells_of_ties() {
+            notices.push(format!(
+                "{} of the changes tied with a different one to the same key, so their order is unknown; position_column can name a finer position",
+                applied.ties
+            ));
+        }
+        if applied.counts.late > 0 && self.reading.has_early_snapshot {
+            notices.push(
+                "the rows of this snapshot rank below every streamed change; if it is a new snapshot, load it with new_epoch = true".into(),
+            );
+        }
+        notices
     }
 
     /// Creates the table, or gives it the columns that the input brought. Others may have done the same meanwhile.

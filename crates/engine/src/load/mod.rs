@@ -3,6 +3,7 @@
 mod appender;
 mod intake;
 mod read;
+mod repeats;
 mod report;
 mod request;
 mod settings;

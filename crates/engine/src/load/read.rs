@@ -9,13 +9,14 @@ use evenkeel_store::{TableDef, Transaction};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::intake::Intake;
+use super::repeats::PARTS;
 use super::request::{Request, Source};
 use super::settings::Settings;
 use super::spread::{self, Spread};
 use super::stager::Stager;
 use crate::catalog::{self, LastDump, TableDetails, column_named};
 use crate::work::Work;
-use crate::write::loaded_files::{self, LoadedFile};
+use crate::write::loaded_files;
 use crate::write::{Target, quarantine};
 use crate::{Error, Result};
 
@@ -56,7 +57,9 @@ pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) 
             .transpose()?
             .unwrap_or_default();
         let is_again = snapshot.compare(&last)?.is_eq();
-        stager.dump_fingerprint = all_are_files.then(|| dump_fingerprint(&paths)).transpose()?;
+        // The content alone does not tell which part of a file is meant.
+        let is_whole = PARTS.iter().all(|part| request.options.text(part).is_none());
+        stager.dump_fingerprint = (all_are_files && is_whole).then(|| dump_fingerprint(&paths)).transpose()?;
         if is_again && stager.dump_fingerprint.is_some() && stager.dump_fingerprint == last.fingerprint {
             return stager.finish();
         }
@@ -68,7 +71,9 @@ pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) 
         }
     }
     if stager.target.def.columns.is_empty() && paths.len() > 1 {
-        stager.inferred = Some(evenkeel_formats::infer(&paths, &stager.settings.read, &stager.format_target()?)?);
+        let inferred = evenkeel_formats::infer(&paths, &stager.settings.read, &stager.format_target()?)?;
+        stager.inferred = Some(inferred.schema);
+        stager.reading.merge(inferred.notices);
     }
     let size = |path: &PathBuf| evenkeel_io::files::stat(path).ok().flatten().map_or(0, |file| file.size);
     let size = |path: &PathBuf| if request.on_progress.is_some() { size(path) } else { 0 };
@@ -91,6 +96,13 @@ pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) 
     if let Some(wanted) = request.options.text("source_table").filter(|_| tables.is_empty() && stager.skipped > 0) {
         stager.notices.push(format!("the log has no change to source_table '{wanted}': check that name"));
     }
+    for source in &request.sources {
+        if let Source::Path(pattern) = source {
+            stager.notices.extend(evenkeel_formats::replaced_files_notice(pattern)?);
+        }
+    }
+    stager.notices.extend(stager.reading.unused(&stager.settings.read));
+    stager.notices.extend(stager.order_notice());
     stager.finish()
 }
 
@@ -153,6 +165,8 @@ fn inputs(request: &mut Request) -> Result<Vec<Input>> {
             Source::Quarantine => {}
         }
     }
+    // A shell that expands `orders/*` puts a full load after the changes that followed it.
+    inputs.sort_by_key(|input| !matches!(input, Input::File(path) if evenkeel_formats::is_full_load(path)));
     Ok(inputs)
 }
 
@@ -180,39 +194,20 @@ fn read_quarantine(work: &Work, stager: &mut Stager, progress: &Progress) -> Res
 /// Returns the source tables whose changes it found.
 fn read_input(work: &Work, stager: &mut Stager, input: Input, progress: &Progress) -> Result<Vec<String>> {
     let path = regular_file(&input);
-    let name = match &input {
-        Input::File(path) => path.display().to_string(),
-        Input::Stream { name, .. } | Input::Records { name, .. } => name.clone(),
-        Input::Batches(_) | Input::BatchStream(_) => "the batches".to_owned(),
-        Input::Rejected(_) => "the quarantine".to_owned(),
-    };
+    let name = input.name();
     let mut reader: Reader = evenkeel_formats::read(input, &stager.settings.read, &stager.format_target()?)?;
     stager.adopt_key(reader.declared_key());
+    reader.follow(std::mem::take(&mut stager.ties));
     let mut head: Vec<Changes> = Vec::new();
     while head.last().is_none_or(|last| last.rows.num_rows() == 0 && last.rejects.is_empty()) {
         interrupt::check()?;
         let Some(changes) = reader.next() else { break };
         head.push(changes?);
     }
-    let lacks_positions =
-        |changes: &Changes| changes.ops.is_some() && changes.positions.is_none() && changes.rows.num_rows() > 0;
-    let cannot_tell_repeats =
-        !stager.has_key() || (head.iter().any(lacks_positions) && stager.target.details.sequence.is_empty());
-    if let Some(path) = path.filter(|_| cannot_tell_repeats && stager.settings.snapshot.is_none()) {
-        let part = progress.request.options.text("source_table").unwrap_or_default();
-        let file = LoadedFile {
-            fingerprint: format!("{:032x}{part}", evenkeel_formats::fingerprint(&path)?),
-            name: name.clone(),
-        };
-        let is_repeat = stager.files.iter().any(|other| other.fingerprint == file.fingerprint)
-            || loaded_files::was_loaded(work, stager.target.id, &file)?;
-        if is_repeat && !stager.settings.force {
-            stager.notices.push(format!(
-                "{name} was skipped, because the same content is loaded already; force = true loads it again"
-            ));
-            return Ok(Vec::new());
-        }
-        stager.files.push(file);
+    if let Some(path) = path.filter(|path| stager.cannot_tell_repeats(path, &head))
+        && !stager.admit_file(work, &path, &reader, &progress.request.options)?
+    {
+        return Ok(Vec::new());
     }
     let mut head = head.into_iter().map(Ok);
     while let Some(changes) = head.next().or_else(|| reader.next()) {
@@ -222,5 +217,8 @@ fn read_input(work: &Work, stager: &mut Stager, input: Input, progress: &Progres
             report(progress.done + reader.bytes_read(), progress.total);
         }
     }
-    Ok(reader.source_tables())
+    stager.reading.merge(reader.notices());
+    let tables = reader.source_tables();
+    stager.ties = reader.into_ties();
+    Ok(tables)
 }

@@ -79,7 +79,8 @@ pub(crate) fn read_part(
     let (request, columns) = (request(sql::parse_name("dump")?, files, Vec::new())?, target.def.columns.clone());
     let settings = Settings::parse(&request.options, &target, work.zone())?;
     let mut stager = Stager::for_table(work, &request, target, settings, true)?;
-    for changes in evenkeel_formats::read(Input::File(path.into()), &stager.settings.read, &stager.format_target()?)? {
+    let mut reader = evenkeel_formats::read(Input::File(path.into()), &stager.settings.read, &stager.format_target()?)?;
+    for changes in &mut reader {
         let changes = changes?;
         stager.grow(changes.rows.schema_ref())?;
         let is_log = changes.ops.is_some() || changes.positions.is_some() || changes.source_times.is_some();
@@ -91,7 +92,7 @@ pub(crate) fn read_part(
                 return Err(Code::NotForCluster.error(format!("{path} has rows for the quarantine")));
             }
             () if is_log || changes.skipped > 0 => {
-                return Err(Code::NotForCluster.error(format!("{path} is a change log")));
+                return Err(Code::NotForCluster.error(format!("{path} is a change log, or has lines to skip")));
             }
             () if changes.rows.num_rows() > 0 => {
                 take(stager.rows(work, &changes).map_err(|error| error.context(path))?)?
@@ -99,5 +100,9 @@ pub(crate) fn read_part(
             () => {}
         }
     }
-    Ok(())
+    // An executor has no way to pass a notice on.
+    match reader.notices().guesses().first() {
+        Some(guess) => Err(Code::NotForCluster.error(format!("reading it takes a guess ({guess})"))),
+        None => Ok(()),
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, Int64Array, RecordBatch, UInt8Array};
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use evenkeel_formats::{Changes, Op as SourceOp};
+use evenkeel_formats::{Changes, Notices, Op as SourceOp, Ties};
 use evenkeel_store::{Column, Frame, Name, Op, Source, Staging, system};
 
 use super::intake::Intake;
@@ -23,6 +23,9 @@ pub(super) struct Stager {
     pub settings: Settings,
     pub files: Vec<LoadedFile>,
     pub notices: Vec<String>,
+    /// What the readers of its inputs have to tell.
+    pub reading: Notices,
+    pub ties: Ties,
     pub dump_fingerprint: Option<String>,
     /// For a retry, the version of the quarantine that was read.
     pub retried: Option<i64>,
@@ -39,6 +42,8 @@ pub(super) struct Stager {
     spared: Vec<Frame>,
     pub skipped: u64,
     has_positions: bool,
+    /// Whether some changes have a time and no position, and so apply in the order given.
+    has_unused_times: bool,
 }
 
 impl Stager {
@@ -69,6 +74,8 @@ impl Stager {
             settings,
             files: Vec::new(),
             notices: Vec::new(),
+            reading: Notices::default(),
+            ties: Ties::default(),
             dump_fingerprint: None,
             retried: None,
             inferred: None,
@@ -76,6 +83,7 @@ impl Stager {
             spared: Vec::new(),
             skipped: 0,
             has_positions: false,
+            has_unused_times: false,
         })
     }
 
@@ -109,7 +117,21 @@ impl Stager {
             |id| details.inferred.contains(id) && !self.target.def.key.contains(id) && !details.sequence.contains(id);
         let inferred =
             columns.iter().filter(|column| may_widen(&column.id)).map(|column| column.name.clone()).collect();
-        Ok(evenkeel_formats::Target { schema, key: self.key.clone(), defaulted, inferred })
+        let is_guessed = |name: &&String| all.iter().all(|it| it.name != **name || details.inferred.contains(&it.id));
+        let guessed = schema.fields().iter().map(|field| field.name()).filter(is_guessed).cloned().collect();
+        let family = self.target.def.source.as_ref().filter(|_| !self.settings.new_epoch).map(|it| it.family.clone());
+        Ok(evenkeel_formats::Target { schema, key: self.key.clone(), defaulted, inferred, guessed, family })
+    }
+
+    /// Names an order that the input or the table has, and that was not used.
+    pub fn order_notice(&self) -> Option<String> {
+        let has_sequence = !self.target.details.sequence.is_empty();
+        if self.has_positions && has_sequence {
+            return Some(format!("the sequence of {} was not used, since the log has positions", self.name));
+        }
+        (self.has_unused_times && self.has_key() && !has_sequence).then(|| {
+            "changes without positions were applied in the order given, not by their times; position_column can name an order".to_owned()
+        })
     }
 
     pub fn push(&mut self, work: &Work, changes: Changes) -> Result<()> {
@@ -121,6 +143,8 @@ impl Stager {
                 self.name
             ));
         }
+        let changes_rows = changes.ops.iter().flatten().any(|op| *op != SourceOp::Insert);
+        self.has_unused_times |= changes.positions.is_none() && changes.source_times.is_some() && changes_rows;
         self.rejects.push(&changes.rejects)?;
         if let Some(keys) = changes.rejected_keys.as_ref().filter(|_| self.settings.snapshot.is_some()) {
             self.spared.push(self.frame(keys)?);
@@ -240,6 +264,7 @@ impl Stager {
             settings,
             files,
             notices,
+            reading,
             dump_fingerprint,
             retried,
             name,
@@ -254,14 +279,15 @@ impl Stager {
             target,
             settings,
             files,
-            notices,
+            notices: [reading.guesses(), notices].concat(),
             dump_fingerprint,
             retried,
             name,
             before,
             source,
             spared,
-            skipped,
+            skipped: skipped + reading.skipped,
+            reading,
             staged,
             rejects,
             report,

@@ -4,6 +4,7 @@ mod condition;
 mod direct;
 pub(crate) mod dispatch;
 mod exec;
+mod files;
 mod heading;
 mod index;
 mod origin;

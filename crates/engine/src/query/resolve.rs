@@ -16,7 +16,7 @@ use evenkeel_store::{Column, Object, ObjectId, Table, Transaction, Version};
 
 use super::index::Index;
 use super::origin::with_origins;
-use super::{Provider, Rows, direct, execute, past, stream, withheld};
+use super::{Provider, Rows, direct, execute, files, past, stream, withheld};
 use crate::catalog::marks::Marks;
 use crate::catalog::{self, Binding, BoundQuery, Details, SqlColumn};
 use crate::client::Backend;
@@ -452,6 +452,16 @@ pub(crate) fn bound_columns(table: &Table, binding: Option<&Binding>) -> Vec<Col
 impl Relations for Resolver<'_> {
     fn resolve(&self, reference: &Reference) -> Result<Relation> {
         self.resolve_in(reference, self.session)
+    }
+
+    fn files(&self, path: &str, options: &sql::Options) -> Result<Relation> {
+        if self.raw {
+            return Err(sql::stored_query_of_files());
+        }
+        let (relation, notices) = files::relation(self.work, path, options, sql::time_zone(self.session))?;
+        self.found.borrow_mut().not_in_views.get_or_insert("files".into());
+        notices.into_iter().for_each(|notice| self.notice(notice));
+        Ok(relation)
     }
 
     fn functions(&self, name: &sql::Name) -> Result<Vec<Arc<SqlFunction>>> {

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder};
+use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder};
 use arrow::datatypes::*;
 
-use super::{Cell, Declared, Kind, Style, Wire};
+use super::{Cell, Declared, Kind, NullWords, Style, Wire};
 use crate::error::Misfit;
 use crate::error::{Cause, Error, Result, quoted};
 use crate::types::{INTERVAL, TIME, type_name};
@@ -15,7 +15,11 @@ use crate::value::calendar::MICROS_PER_DAY;
 use crate::value::interval::parse_interval;
 use crate::value::moment::parse_time;
 use crate::value::number::{OUT_OF_RANGE, parse_float, parse_integer};
-use crate::value::{DateFormat, INVALID, Mark, Moment, Numeral, Zone, is_any, parse_bool};
+use crate::value::{DateFormat, INVALID, Mark, Moment, Numeral, Zone, is_any, null_word, parse_bool};
+
+const CODE: Cause = "an earlier load took the column for numbers, which would drop its leading zeros; \
+                     change it with ALTER COLUMN ... TYPE TEXT";
+const BEYOND_DOUBLE: Cause = "it would be rounded; change the column with ALTER COLUMN ... TYPE DECIMAL";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -51,6 +55,17 @@ pub(crate) struct Builder<'a> {
 
 impl Builder<'_> {
     pub(crate) fn build(&mut self, cells: &[Cell], to: &DataType) -> Result<ArrayRef> {
+        // Each field of a struct has a unit of its own.
+        let known = self.style.unit;
+        if known.is_none() && matches!(to, DataType::Timestamp(..) | DataType::Time64(_)) {
+            self.style.unit = self.style.unit_shown(cells, self.declarations, to);
+        }
+        let built = self.values(cells, to);
+        self.style.unit = known;
+        built
+    }
+
+    fn values(&mut self, cells: &[Cell], to: &DataType) -> Result<ArrayRef> {
         let Rules { mode, zone, date_format, .. } = self.rules;
         let (day_first, rounds) = (self.style.day_first, mode != Mode::Log && !self.style.unrounded);
         let moment = |text: &str| Moment::parse(text, date_format, day_first);
@@ -75,6 +90,7 @@ impl Builder<'_> {
             }
             DataType::UInt64 => self.integers::<UInt64Type>(cells, to),
             DataType::Float32 => self.numbers::<Float32Type>(cells, to, parse_float),
+            DataType::Float64 if self.style.unrounded => self.numbers::<Float64Type>(cells, to, parse_unrounded),
             DataType::Float64 => self.numbers::<Float64Type>(cells, to, parse_float),
             &DataType::Decimal128(precision, scale) => {
                 let parse = decimal_parser(precision, scale, rounds);
@@ -108,7 +124,7 @@ impl Builder<'_> {
     }
 
     #[inline]
-    fn decode<'c>(&mut self, row: usize, cell: &Cell<'c>, to: &DataType) -> Option<Cow<'c, str>> {
+    pub(super) fn decode<'c>(&mut self, row: usize, cell: &Cell<'c>, to: &DataType) -> Option<Cow<'c, str>> {
         if !cell.has_value() {
             return None;
         }
@@ -132,17 +148,24 @@ impl Builder<'_> {
         if self.is_null_field(cell, text) {
             return None;
         }
+        if self.style.guessed && is_zero_padded(text) && to.is_numeric() {
+            return self.fail(row, cell, to, CODE);
+        }
         parse(text).map_or_else(|cause| self.fail(row, cell, to, cause), Some)
     }
 
     /// Outside text columns, quotes around a field do not keep it from being NULL.
     pub(super) fn is_null_field(&self, cell: &Cell, text: &str) -> bool {
-        cell.kind == Kind::Field && (text.is_empty() || self.rules.null == Some(text))
+        matches!(cell.kind, Kind::Field | Kind::Protected) && (text.is_empty() || self.rules.null == Some(text))
     }
 
     #[cold]
     pub(super) fn fail<T>(&mut self, row: usize, cell: &Cell, to: &DataType, cause: Cause) -> Option<T> {
         let text = cell.text();
+        let word = null_word(text.trim()).filter(|_| cell.is_field());
+        if word.is_some_and(|word| NullWords::of(word) <= self.style.null_words) {
+            return None;
+        }
         let means_null = cell.is_field() && is_any(text.trim(), &["null", "\\N", "NA", "N/A", "#N/A", "none", "-"]);
         let cause = if means_null { "if it stands for NULL, say so with the option null" } else { cause };
         let colon = if cause.is_empty() { "" } else { ": " };
@@ -196,20 +219,18 @@ impl Builder<'_> {
         }
         Arc::new(values.finish())
     }
+}
 
-    /// Hex, with or without `\x`. In SQL, text without it stands for its own bytes.
-    fn binary(&mut self, cells: &[Cell]) -> ArrayRef {
-        let mut values = BinaryBuilder::with_capacity(cells.len(), 0);
-        for (row, cell) in cells.iter().enumerate() {
-            let bytes = self.decode(row, cell, &DataType::Binary).and_then(|text| match text.strip_prefix("\\x") {
-                None if self.rules.mode == Mode::Assign => Some(text.as_bytes().to_vec()),
-                digits => hex::decode(digits.unwrap_or(&text))
-                    .map_or_else(|_| self.fail(row, cell, &DataType::Binary, "it is not hexadecimal"), Some),
-            });
-            values.append_option(bytes);
-        }
-        Arc::new(values.finish())
-    }
+#[inline]
+pub(super) fn is_zero_padded(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..])
+}
+
+/// A whole number is most likely an id, which its neighbour must not stand in for.
+fn parse_unrounded(text: &str) -> Result<f64, Cause> {
+    let value: f64 = parse_float(text)?;
+    let is_rounded = value.abs() > 9e15 && text.parse::<i128>().is_ok_and(|whole| whole != value as i128);
+    if is_rounded { Err(BEYOND_DOUBLE) } else { Ok(value) }
 }
 
 fn decimal_parser(precision: u8, scale: i8, round: bool) -> impl Fn(&str) -> Result<i256, Cause> {

@@ -23,6 +23,8 @@ pub(crate) enum Kind {
     Doubled,
     /// A CSV field in which a backslash protects the next character.
     Backslashed,
+    /// The same without quotes, where a backslash before a letter or a digit is itself.
+    Protected,
 }
 
 /// A value as it stands in the input, without its outer quotes.
@@ -54,7 +56,7 @@ impl<'a> Cell<'a> {
     }
 
     pub(crate) fn is_field(&self) -> bool {
-        matches!(self.kind, Kind::Field | Kind::Doubled | Kind::Backslashed)
+        matches!(self.kind, Kind::Field | Kind::Doubled | Kind::Backslashed | Kind::Protected)
     }
 
     pub(crate) fn is_string(&self) -> bool {
@@ -71,16 +73,17 @@ impl<'a> Cell<'a> {
         match self.kind {
             Kind::Escaped => unescape(self.raw).into(),
             Kind::Doubled => self.raw.replace("\"\"", "\"").into(),
-            Kind::Backslashed => without_backslashes(self.raw).into(),
+            Kind::Backslashed => without_backslashes(self.raw, |_| true).into(),
+            Kind::Protected => without_backslashes(self.raw, |c| !c.is_alphanumeric()).into(),
             _ => self.raw.into(),
         }
     }
 }
 
-fn without_backslashes(raw: &str) -> String {
-    let (mut text, mut chars) = (String::with_capacity(raw.len()), raw.chars());
+fn without_backslashes(raw: &str, is_protected: fn(&char) -> bool) -> String {
+    let (mut text, mut chars) = (String::with_capacity(raw.len()), raw.chars().peekable());
     while let Some(c) = chars.next() {
-        text.push(if c == '\\' { chars.next().unwrap_or(c) } else { c });
+        text.push(if c == '\\' { chars.next_if(is_protected).unwrap_or(c) } else { c });
     }
     text
 }

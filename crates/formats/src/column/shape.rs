@@ -2,11 +2,13 @@
 
 use arrow::datatypes::DataType;
 
-use super::{Cell, Clues, Declared, Kind, Rules, Style, Wire};
+use super::build::is_zero_padded;
+use super::{Cell, Clues, Declared, Kind, NullWords, Rules, Style, Wire};
+use crate::error::quoted;
 use crate::types::{INTERVAL, TIME, TIMESTAMP, common, decimal, digits, integer_range, is_decimal, timestamptz};
 use crate::value::moment::{UNKNOWN_ORDER, parse_time};
 use crate::value::number::to_plain;
-use crate::value::{Mark, Moment, Numeral, is_any, parse_infinity};
+use crate::value::{Mark, Moment, Numeral, is_any, null_word, parse_infinity};
 
 const BOOLEAN: u16 = 1;
 /// "No" alone may be Norway.
@@ -19,6 +21,9 @@ const WALL_CLOCK: u16 = 1 << 6;
 const INSTANT: u16 = 1 << 7;
 const TIME_OF_DAY: u16 = 1 << 8;
 const TEXT: u16 = 1 << 9;
+
+/// With more values of text in one block, a column is text by nature, and the rest need no look.
+const FEW_TEXTS: u64 = 20;
 
 /// Room left before the point of an inferred decimal, for larger values in later loads.
 const ROOMY_INTEGER_DIGITS: u32 = 20;
@@ -100,6 +105,14 @@ pub(crate) struct Shape {
     kinds: u16,
     with_point: Extent,
     with_comma: Extent,
+    /// How many values are not text, and how many are.
+    typed: u64,
+    texts: u64,
+    /// The first value of text, unless the column is text by nature.
+    odd_text: Option<String>,
+    is_plain_text: bool,
+    /// The most doubtful of the words for NULL that it has.
+    pub null_word: Option<&'static str>,
 }
 
 impl Shape {
@@ -117,7 +130,7 @@ impl Shape {
                 shape.exact |= declared.data_type.is_none()
                     && matches!(declared.wire, Wire::Exact | Wire::VariableDecimal | Wire::Decimal(_));
             }
-            if cell.has_value() && (shape.kinds & TEXT == 0 || *to != DataType::Null) {
+            if cell.has_value() && (!shape.is_plain_text || *to != DataType::Null) {
                 shape.observe(cell, declared, to, style, rules);
             }
         }
@@ -138,12 +151,11 @@ impl Shape {
         if *to == DataType::Null && declared.data_type.as_ref().is_some_and(|declared| *declared != TIME) {
             return;
         }
-        if declared.wire == Wire::Connect {
-            match cell.raw.parse() {
-                Ok(count) if cell.kind == Kind::Number && to.is_temporal() => return self.clues.note_count(count, to),
-                _ if cell.is_string() && is_decimal(to) => self.clues.note_decimal_string(&cell.text()),
-                _ => {}
-            }
+        if self.clues.note_count(cell, &declared.wire, to, style) {
+            return;
+        }
+        if declared.wire == Wire::Connect && cell.is_string() && is_decimal(to) {
+            self.clues.note_decimal_string(&cell.text());
         }
         let Ok(Some(text)) = declared.wire.decode(cell, to, style) else { return };
         let decoded_number = cell.kind == Kind::Object && !text.starts_with('{');
@@ -152,7 +164,10 @@ impl Shape {
         if cell.is_field() && (text.is_empty() || rules.null == Some(text)) {
             return;
         }
-        self.kinds |= match (&declared.data_type, to) {
+        if cell.is_field() && rules.null.is_none() && text.len() <= 4 && null_word(text).is_some() {
+            return self.note_null_word(null_word(text));
+        }
+        let kind = match (&declared.data_type, to) {
             // MySQL's TIME also holds durations.
             (Some(TIME), DataType::Null) if parse_time(text).is_err() => return self.declare(Some(&INTERVAL)),
             (Some(_), DataType::Null) => return,
@@ -164,6 +179,32 @@ impl Shape {
             (_, DataType::Null) if cell.is_string() => observe_string(text),
             _ => TEXT,
         };
+        self.kinds |= kind;
+        if kind != TEXT {
+            self.typed += 1;
+            return;
+        }
+        self.texts += 1;
+        self.is_plain_text |= self.texts > FEW_TEXTS || is_zero_padded(text);
+        self.odd_text.get_or_insert_with(|| text.chars().take(200).collect());
+    }
+
+    fn note_null_word(&mut self, word: Option<&'static str>) {
+        self.null_word = word.into_iter().chain(self.null_word).max_by_key(|word| NullWords::of(word));
+    }
+
+    /// Why a new column is text although most of its values are not, if it is.
+    pub(crate) fn reason_for_text(&self) -> Option<String> {
+        if self.is_plain_text || self.declared.is_some() || self.typed < self.texts.max(1) || self.kinds & !TEXT == NO {
+            return None;
+        }
+        Some(match &self.odd_text {
+            Some(text) if self.texts == 1 => format!("one value, {}, is text", quoted(text)),
+            Some(text) => format!("{} values, such as {}, are text", self.texts, quoted(text)),
+            None if self.clues.has_both_orders() => "its dates have the day first and the month first".to_owned(),
+            None if self.typed > 1 => "no other type holds all its values".to_owned(),
+            None => return None,
+        })
     }
 
     fn observe_number(&mut self, text: &str) -> u16 {
@@ -238,6 +279,11 @@ impl Shape {
         self.kinds |= other.kinds;
         self.with_point.merge(&other.with_point);
         self.with_comma.merge(&other.with_comma);
+        self.typed += other.typed;
+        self.texts += other.texts;
+        self.is_plain_text |= other.is_plain_text;
+        self.odd_text = self.odd_text.take().or_else(|| other.odd_text.clone());
+        self.note_null_word(other.null_word);
     }
 
     /// The clues of a column of text say nothing about the other columns.
@@ -264,7 +310,7 @@ impl Shape {
         let whole = self.kinds == NUMBER && !extent.fractional;
         Some(match self.kinds {
             0 | NUMBER if self.exact => extent.decimal().unwrap_or(DataType::Utf8),
-            0 => return None,
+            0 => return self.null_word.map(|_| DataType::Utf8),
             _ if extent.unreadable || self.exact || self.clues.has_both_orders() => DataType::Utf8,
             _ if whole && extent.fits(&DataType::Int64) => DataType::Int64,
             _ if whole && extent.integer_digits > 38 => DataType::Utf8,

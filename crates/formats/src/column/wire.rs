@@ -15,6 +15,7 @@ use crate::value::number::{OUT_OF_RANGE, big_integer, parse_integer, with_point}
 use crate::value::{INVALID, Numeral, Unit, Zone};
 
 const UNKNOWN_UNIT: Cause = "the input does not say what unit it counts; set time_unit to 's', 'ms', 'us' or 'ns'";
+const OTHER_UNIT: Cause = "its size suggests another unit than the column's other values have; set time_unit";
 const UNKNOWN_ENCODING: Cause =
     "the log does not say how it writes decimals; set decimal_encoding to 'base64' or 'string'";
 /// PostgreSQL's largest scale.
@@ -140,14 +141,13 @@ fn connect(cell: &Cell, to: &DataType, style: &Style) -> Result<Wire, Cause> {
     Ok(match (cell.kind, to) {
         (Kind::Number, Date32) => Wire::Days,
         (Kind::Number, Time64(_) | Timestamp(..)) => {
-            let unit = style.connect_unit(parse_integer(cell.raw, false)?, to).ok_or(UNKNOWN_UNIT)?;
+            let unit = style.connect_unit(parse_integer(cell.raw, false)?).ok_or(UNKNOWN_UNIT)?;
             if matches!(to, Time64(_)) { Wire::Time(unit) } else { Wire::Timestamp(unit) }
         }
         (Kind::Number, Interval(_)) => Wire::Duration(Unit::Micros),
         (Kind::Object, _) if (to.is_numeric() || *to == Null) && variable_decimal(cell.raw).is_ok() => {
             Wire::VariableDecimal
         }
-        (Kind::Text | Kind::Escaped, Binary) => Wire::Base64,
         (Kind::Text | Kind::Escaped, Decimal128(_, scale) | Decimal256(_, scale)) => match style.base64_decimals {
             Some(true) => Wire::Decimal((*scale).into()),
             None if base64(&cell.text()).is_ok() => return Err(UNKNOWN_ENCODING),
@@ -177,13 +177,17 @@ pub(super) fn connect_timestamp(count: i64) -> i64 {
 }
 
 /// Eight digits in a file are more likely YYYYMMDD.
-fn is_epoch(cell: &Cell, style: &Style) -> bool {
+pub(super) fn is_epoch(cell: &Cell, style: &Style) -> bool {
     let long = style.unit_given || cell.raw.len() != 8;
     cell.kind == Kind::Number || long && Numeral::parse(cell.raw).is_some()
 }
 
 fn epoch(text: &str, to: &DataType, style: &Style) -> Result<String, Cause> {
-    let micros = epoch_micros(text, style.unit.filter(|_| style.unit_given))?;
+    let own = parse_integer(text, true).ok().and_then(Unit::of_recent);
+    if !style.unit_given && own.zip(style.unit).is_some_and(|(own, column)| own != column) {
+        return Err(OTHER_UNIT);
+    }
+    let micros = epoch_micros(text, style.unit)?;
     let zone = matches!(to, DataType::Timestamp(_, Some(_))).then(Zone::default);
     let mut text = String::new();
     write_timestamp(micros, Unit::Micros, zone, &mut text);

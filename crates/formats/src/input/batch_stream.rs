@@ -1,17 +1,19 @@
 //! Cuts a stream of Arrow batches into groups that fit in memory.
 
 use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::error::ArrowError;
 
 use super::Columnar;
 use crate::error::{Error, Result};
 
-/// What messages call the input.
+/// What messages call batches that a program gave.
 pub(crate) const BATCHES: &str = "the batches";
 
 /// Enough for all cores to have work.
 const GROUP_BYTES: usize = 16 << 20;
 
 pub(crate) struct BatchStream {
+    pub name: String,
     reader: Box<dyn RecordBatchReader + Send>,
     /// `None` until the first group has been taken.
     rows_taken: Option<u64>,
@@ -19,8 +21,8 @@ pub(crate) struct BatchStream {
 }
 
 impl BatchStream {
-    pub fn new(reader: Box<dyn RecordBatchReader + Send>) -> Self {
-        Self { reader, rows_taken: None, has_ended: false }
+    pub fn new(name: &str, reader: Box<dyn RecordBatchReader + Send>) -> Self {
+        Self { name: name.to_owned(), reader, rows_taken: None, has_ended: false }
     }
 
     /// There is always a first group, so that a stream without rows still shows its columns.
@@ -28,7 +30,11 @@ impl BatchStream {
         let mut group = Vec::new();
         let mut bytes = 0;
         while !self.has_ended && bytes < GROUP_BYTES {
-            match self.reader.next().transpose().map_err(|cause| Error::in_file(BATCHES, cause.to_string()))? {
+            let failed = |cause| match cause {
+                ArrowError::ExternalError(cause) => Error::in_file(&self.name, cause),
+                cause => Error::in_file(&self.name, cause),
+            };
+            match self.reader.next().transpose().map_err(failed)? {
                 Some(batch) => {
                     bytes += batch.get_array_memory_size();
                     group.push(batch);

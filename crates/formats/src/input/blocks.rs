@@ -75,6 +75,11 @@ impl Splitter {
         Ok(&self.buffer)
     }
 
+    /// How many lines lie behind.
+    pub(crate) fn lines_passed(&self) -> u64 {
+        self.line - 1
+    }
+
     pub(crate) fn discard(&mut self, bytes: usize) {
         self.line += count_lines(&self.buffer[..bytes]);
         self.buffer.drain(..bytes);

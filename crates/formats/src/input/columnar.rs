@@ -3,6 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use super::parquet_types::with_text_uuids;
 use super::{BATCHES, ParquetFile, Slice};
 use crate::error::{Error, Result};
 
@@ -24,6 +25,7 @@ impl Columnar {
         if batches.windows(2).any(|pair| columns(&pair[0]) != columns(&pair[1])) {
             return Err(Error::in_file(BATCHES, "they differ in their columns; give each kind in a call of its own"));
         }
+        let batches = batches.into_iter().map(with_text_uuids).collect::<Result<Vec<_>>>()?;
         Ok((!batches.is_empty()).then_some(Self::Batches { batches, rows_before }))
     }
 

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema, SchemaRef, TimeUnit};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Type;
+use arrow::datatypes::{Schema, SchemaRef};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
 use tempfile::NamedTempFile;
 
+use super::parquet_types::Meanings;
 use super::{Block, Bytes};
 use crate::error::{Error, Result};
 use crate::value::text::JsonObjects;
@@ -24,6 +24,9 @@ pub(crate) struct ParquetFile {
     path: PathBuf,
     size: u64,
     metadata: ArrowReaderMetadata,
+    meanings: Meanings,
+    /// Of the batches, once their meanings are restored.
+    schema: SchemaRef,
     /// The copy of a stream, which is deleted with this.
     copy: Option<NamedTempFile>,
 }
@@ -47,9 +50,9 @@ impl ParquetFile {
     pub(crate) fn open(name: &str, path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|cause| Error::io(name, cause))?;
         let size = file.metadata().map_err(|cause| Error::io(name, cause))?.len();
-        let metadata =
-            guarded(name, || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).and_then(int96_as_micros))?;
-        Ok(Self { name: name.to_owned(), path: path.to_owned(), size, metadata, copy: None })
+        let (metadata, meanings) = guarded(name, || Meanings::load(&file))?;
+        let schema = meanings.restore(&RecordBatch::new_empty(metadata.schema().clone()))?.schema();
+        Ok(Self { name: name.to_owned(), path: path.to_owned(), size, metadata, meanings, schema, copy: None })
     }
 
     /// Parquet is read from its end, so a stream is first copied to a file.
@@ -61,7 +64,18 @@ impl ParquetFile {
     }
 
     pub(crate) fn schema(&self) -> &SchemaRef {
-        self.metadata.schema()
+        &self.schema
+    }
+
+    /// Snowflake calls its columns `_COL_0`, `_COL_1` and so on, unless it is told to write their names.
+    pub(crate) fn has_no_names(&self) -> bool {
+        self.schema.fields().iter().enumerate().all(|(index, field)| *field.name() == format!("_COL_{index}"))
+    }
+
+    pub(crate) fn name_columns_as(&mut self, table: &Schema) {
+        let fields = self.schema.fields().iter().zip(table.fields());
+        let fields = fields.map(|(own, column)| own.as_ref().clone().with_name(column.name()));
+        self.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     }
 
     /// At least one slice, so that a file without rows still shows its columns.
@@ -90,7 +104,7 @@ impl ParquetFile {
         }
         // Clones of one handle would share its position.
         let file = File::open(&self.path).map_err(|cause| Error::io(&self.name, cause))?;
-        guarded(&self.name, || {
+        let decoded = guarded(&self.name, || {
             let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
             if slice.rows as i64 != self.metadata.metadata().row_group(slice.group).num_rows() {
                 builder = builder.with_offset(slice.offset).with_limit(slice.rows);
@@ -100,30 +114,18 @@ impl ParquetFile {
             batch
                 .filter(|batch| batch.num_rows() == slice.rows)
                 .ok_or_else(|| ParquetError::General("rows are missing".into()))
-        })
+        })?;
+        Ok(RecordBatch::try_new(self.schema.clone(), self.meanings.restore(&decoded)?.columns().to_vec())?)
     }
 }
 
 /// The decoder panics on some kinds of damage.
 fn guarded<T>(name: &str, decode: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     let decoded = catch_unwind(AssertUnwindSafe(decode)).map_err(|_| damaged(name, "it cannot be decoded"))?;
-    decoded.map_err(|cause| damaged(name, cause))
-}
-
-/// Spark's old timestamps are read as nanoseconds by default, which wrap around after the year 2262.
-fn int96_as_micros(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
-    let columns = metadata.parquet_schema().root_schema().get_fields();
-    let fields = metadata.schema().fields().iter().zip(columns).map(|(field, column)| match field.data_type() {
-        DataType::Timestamp(_, zone) if column.is_primitive() && column.get_physical_type() == Type::INT96 => {
-            Arc::new(field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())))
-        }
-        _ => field.clone(),
-    });
-    let schema = Schema::new(fields.collect::<Vec<_>>());
-    if schema.fields() == metadata.schema().fields() {
-        return Ok(metadata);
-    }
-    ArrowReaderMetadata::try_new(metadata.metadata().clone(), ArrowReaderOptions::new().with_schema(Arc::new(schema)))
+    decoded.map_err(|cause| match cause.to_string().contains("encrypt") {
+        true => Error::in_file(name, "it is an encrypted Parquet file; decrypt it first"),
+        false => damaged(name, cause),
+    })
 }
 
 /// Rows as lines of JSON, for what only the text path does: change formats, and picking out bad records.

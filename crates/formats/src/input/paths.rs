@@ -7,13 +7,16 @@ use std::path::{Path, PathBuf};
 use evenkeel_io::files;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::load_order;
+use crate::delta;
 use crate::error::{Error, Result};
 
 /// Symbolic links can make a folder contain itself.
 const MAX_FOLDER_DEPTH: usize = 32;
-const WILDCARDS: [char; 3] = ['*', '?', '['];
+pub(crate) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// The files that a path, a folder or a glob names, in natural order: `part-2` comes before `part-10`.
+/// The files that a path, a folder or a glob names, in the order of their loading. A Delta table is one of them,
+/// under the path of its log.
 pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     if !pattern.contains(WILDCARDS) && !files::is_remote(pattern) {
         fs::metadata(pattern).map_err(|cause| Error::io(pattern, cause))?;
@@ -26,19 +29,29 @@ pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
 /// The same, where there need be none.
 pub fn matching(pattern: &str) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
+    let log = Path::new(pattern).join(delta::LOG);
     match fs::metadata(pattern) {
-        _ if files::is_remote(pattern) => files.extend(objects(pattern)?.into_iter().map(|entry| entry.path)),
+        _ if delta::is_log(Path::new(pattern)) => files.push(pattern.into()),
+        Ok(_) if log.is_dir() => files.push(log),
+        _ if files::is_remote(pattern) => files = objects(pattern)?,
         Ok(_) => collect(Path::new(pattern), 0, &mut files)?,
         Err(_) => collect_matches(pattern, &mut files)?,
     }
-
-    files.sort_by_cached_key(|path| (natural_key(path), path.clone()));
+    let is_iceberg = |file: &&PathBuf| {
+        file.to_string_lossy().ends_with(".metadata.json") && file.parent().is_some_and(|it| it.ends_with("metadata"))
+    };
+    if let Some(table) = files.iter().filter(|_| files.len() > 1).find(is_iceberg).and_then(|it| it.ancestors().nth(2))
+        && files.iter().any(|file| file.starts_with(table.join("data")))
+    {
+        return Err(table_among_files(table, "Iceberg"));
+    }
+    files.sort_by_cached_key(|path| (load_order(path), path.clone()));
     files.dedup();
     Ok(files)
 }
 
 /// The objects that a key, a prefix or a glob names. As with files, a match takes in all that lies below it.
-fn objects(pattern: &str) -> Result<Vec<files::Entry>> {
+fn objects(pattern: &str) -> Result<Vec<PathBuf>> {
     let failed = |cause| Error::io(pattern, cause);
     let pattern = pattern.trim_end_matches('/');
     let plain = pattern.find(WILDCARDS).map_or(pattern.len(), |at| pattern[..at].rfind('/').unwrap_or(0));
@@ -46,7 +59,7 @@ fn objects(pattern: &str) -> Result<Vec<files::Entry>> {
         return Err(Error::in_file(pattern, "it must start with the name of one bucket"));
     }
     if let Some(only) = files::stat(Path::new(pattern)).map_err(failed)? {
-        return Ok(vec![only]);
+        return Ok(vec![only.path]);
     }
     let (prefix, wanted) = (Path::new(&pattern[..plain]), pattern[plain..].trim_start_matches('/'));
     let asks_for_hidden = is_hidden(Path::new(wanted));
@@ -57,9 +70,21 @@ fn objects(pattern: &str) -> Result<Vec<files::Entry>> {
             && (asks_for_hidden || !below.ancestors().any(is_hidden))
     };
     let mut found = files::list_all(prefix).map_err(failed)?;
+    let log = prefix.join(delta::LOG);
+    if wanted.is_empty() && found.iter().any(|entry| entry.path.starts_with(&log)) {
+        return Ok(vec![log]);
+    }
+    for marker in found.iter().filter_map(|entry| entry.path.ancestors().skip(1).find(|it| table_format(it).is_some()))
+    {
+        let table = marker.parent().unwrap_or(marker);
+        let is_named = wanted.is_empty() || table.strip_prefix(prefix).is_ok_and(|it| it != "" && is_wanted(it));
+        if let Some(format) = table_format(marker).filter(|_| is_named && table.starts_with(prefix)) {
+            return Err(table_among_files(table, format));
+        }
+    }
     // Some tools mark each folder with an empty object.
     found.retain(|entry| entry.size > 0 && entry.path.strip_prefix(prefix).is_ok_and(is_wanted));
-    Ok(found)
+    Ok(found.into_iter().map(|entry| entry.path).collect())
 }
 
 fn collect_matches(pattern: &str, files: &mut Vec<PathBuf>) -> Result<()> {
@@ -84,11 +109,29 @@ fn collect(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     }
     for entry in fs::read_dir(path).map_err(|cause| Error::io(path.display(), cause))? {
         let entry = entry.map_err(|cause| Error::io(path.display(), cause))?.path();
+        if let Some(format) = table_format(&entry) {
+            return Err(table_among_files(path, format));
+        }
         if !is_hidden(&entry) {
             collect(&entry, depth + 1, files)?;
         }
     }
     Ok(())
+}
+
+/// The table format that keeps its log in a folder of this name.
+fn table_format(folder: &Path) -> Option<&'static str> {
+    match folder.file_name()?.to_str()? {
+        delta::LOG => Some("Delta"),
+        ".hoodie" => Some("Hudi"),
+        _ => None,
+    }
+}
+
+/// A table's folder also holds the files that it has replaced.
+fn table_among_files(table: &Path, format: &str) -> Error {
+    let advice = if format == "Delta" { "load it by its own path" } else { "export its rows to Parquet" };
+    Error::in_file(table.display(), format!("it is a table in the {format} format, not a folder of files; {advice}"))
 }
 
 /// Hidden files, and the markers and lock files that other tools leave beside their output.
@@ -100,22 +143,12 @@ fn is_hidden(path: &Path) -> bool {
         || matches!(&*name, "Thumbs.db" | "desktop.ini")
 }
 
-/// The name with each run of digits led by its length, so that bytewise order compares the runs as numbers.
-pub fn natural_key(name: impl AsRef<std::ffi::OsStr>) -> Vec<u8> {
-    let mut key = Vec::new();
-    for run in name.as_ref().as_encoded_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-        let zeros = run.iter().take_while(|&&byte| byte == b'0').count();
-        if run[0].is_ascii_digit() {
-            key.extend([b'0', (run.len() - zeros).min(255) as u8]);
-        }
-        key.extend(&run[zeros..]);
-    }
-    key
-}
-
 /// The XXH3 hash of a file's content.
 pub fn fingerprint(path: &Path) -> Result<u128> {
     let failed = |cause| Error::io(path.display(), cause);
+    if delta::is_log(path) {
+        return delta::fingerprint(path);
+    }
     let mut file = files::open(path).map_err(failed)?;
     let (mut hash, mut buffer) = (Xxh3::new(), vec![0; 1 << 18]);
     loop {
@@ -136,5 +169,5 @@ pub fn cheap_fingerprint(path: &Path) -> Result<u128> {
 
 /// Whether it can be read more than once. A pipe has a path too.
 pub fn is_regular(path: &Path) -> bool {
-    files::is_remote(path) || path.is_file()
+    files::is_remote(path) || path.is_file() || delta::is_log(path)
 }

@@ -23,7 +23,7 @@ impl<'a> Parser<'a> {
         let ops = [("INSERT", Op::Insert), ("INIT", Op::Insert), ("UPDATE", Op::Update), ("DELETE", Op::Delete)];
         let op = match ops.iter().find(|(name, _)| is(name)) {
             Some((_, op)) => *op,
-            None if is("TRUNCATE") => return self.truncate("", time),
+            None if is("TRUNCATE") => return self.ordered_truncate(record, "", time),
             None => return Err(unknown_operation("type", kind)),
         };
         let (rows, types, mut old_rows) = (record.get("data"), record.get("mysqlType"), record.get("old").children());
@@ -38,7 +38,7 @@ impl<'a> Parser<'a> {
             self.declare(types.value().raw, |draft| {
                 Ok(types.children().map(|column| declare(column, draft)).collect())
             })?;
-            self.change(op, "", time)?;
+            self.ordered_change(record, op, "", time)?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::debezium_source::Origin;
+use super::position::{Rank, SNAPSHOT};
 use super::{Outcome, Parser, collect, connect_schema, unknown_operation};
 use crate::changes::Op;
 use crate::column::{Cell, Kind};
@@ -17,7 +18,7 @@ const UUID_PLACEHOLDER: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 
 /// The forms of the placeholder for a value that PostgreSQL left out of its log.
 pub(crate) struct Placeholders {
-    strings: [String; 3],
+    strings: [String; 4],
     /// Arrays and maps, as JSON without spaces.
     nested: Vec<String>,
 }
@@ -25,7 +26,8 @@ pub(crate) struct Placeholders {
 impl Placeholders {
     pub(crate) fn new(custom: Option<&str>) -> Self {
         let text = custom.unwrap_or(DEFAULT_PLACEHOLDER);
-        let strings = [text.to_owned(), BASE64_STANDARD.encode(text), hex::encode(text)];
+        let strings =
+            [text.to_owned(), BASE64_STANDARD.encode(text), hex::encode(text), format!("\\x{}", hex::encode(text))];
         let map = serde_json::json!({text: text});
         let nested = strings.iter().map(String::as_str).chain([UUID_PLACEHOLDER]).map(|item| serde_json::json!([item]));
         let nested = nested.chain([serde_json::json!(text.as_bytes()), map]).map(|json| json.to_string());
@@ -43,7 +45,7 @@ impl Placeholders {
         }
     }
 
-    fn mark(&self, image: &mut [Member]) {
+    pub(super) fn mark(&self, image: &mut [Member]) {
         image
             .iter_mut()
             .filter(|member| self.matches(&member.value))
@@ -59,7 +61,35 @@ pub(super) fn is_notice(record: Json) -> bool {
 }
 
 pub(super) fn is_wrapped(record: Json) -> bool {
-    record.children().count() == 2 && record.has("schema") && record.has("payload")
+    match record.children().count() {
+        2 => record.has("schema") && record.has("payload"),
+        1 => record.get("payload").has("op") && record.get("payload").has("source"),
+        _ => false,
+    }
+}
+
+/// Avro's JSON encoding, as its console consumer prints, writes a value that may be null as `{"its type": value}`.
+fn without_union<'t, 'a>(value: Json<'t, 'a>) -> Json<'t, 'a> {
+    let mut members = value.children();
+    members.next().filter(|_| value.is_object() && members.next().is_none()).unwrap_or(value)
+}
+
+fn is_avro_image(image: Json) -> bool {
+    let inner = without_union(image);
+    inner.key().ends_with(".Value") && inner.is_object()
+}
+
+fn collect_avro<'a>(image: Json<'_, 'a>, members: &mut Vec<Member<'a>>) -> Outcome {
+    for member in without_union(image).children() {
+        let value = without_union(member);
+        if member.is_object() && value.key() == "bytes" {
+            return Err(
+                "the record is in Avro's JSON encoding, whose bytes need their schema: load the Avro itself".into()
+            );
+        }
+        members.push(Member { name: member.name(), value: value.value() });
+    }
+    Ok(())
 }
 
 impl<'a> Parser<'a> {
@@ -97,20 +127,35 @@ impl<'a> Parser<'a> {
             self.apply_schema(schema, false)?;
             return self.flattened();
         }
+        let is_avro = is_avro_image(after) || is_avro_image(before);
         let mut origin = Origin::default();
         for member in source.children() {
-            origin.set(member.key(), member.value());
+            origin.set(member.key(), if is_avro { without_union(member) } else { member }.value());
         }
         if op.word() == "m" || !self.draft.wants(origin.table) {
             return self.skip();
         }
-        if matches!(op.word(), "c" | "r" | "u") && !after.is_object() {
-            return Err("the record has no row: \"after\" is not an object".into());
+        match op.word() {
+            "c" | "r" | "u" | "d" if !has_image && origin.is_mongodb() => self.collect_documents(op.word(), record)?,
+            "c" | "r" | "u" if !after.is_object() => {
+                return Err("the record has no row: \"after\" is not an object".into());
+            }
+            "d" if !has_image => {
+                let advice = "give the source's table a primary key or a replica identity";
+                return Err(format!("the delete has no \"before\" image, so its key is unknown; {advice}"));
+            }
+            _ if is_avro => {
+                collect_avro(after, &mut self.new)?;
+                collect_avro(before, &mut self.old)?;
+            }
+            _ => {
+                collect(after, &mut self.new);
+                collect(before, &mut self.old);
+                self.apply_schema(schema, true)?;
+            }
         }
-        collect(after, &mut self.new);
-        collect(before, &mut self.old);
-        self.apply_schema(schema, true)?;
-        self.debezium_change(op, &origin)
+        let family = self.job.orders_by_column.then(|| self.position_by_column(record, rank(op))).transpose()?;
+        self.debezium_change(op, &origin, family)
     }
 
     fn apply_schema(&mut self, schema: Cell<'a>, enveloped: bool) -> Outcome {
@@ -122,18 +167,31 @@ impl<'a> Parser<'a> {
 
     /// The row is in `self.new`, with the fields that `ExtractNewRecordState` added.
     pub(super) fn flattened(&mut self) -> Outcome {
+        let prefix = self.job.options.field_prefix.as_deref().unwrap_or("__");
         let (mut origin, mut op, mut deleted) = (Origin::default(), Cell::ABSENT, false);
-        self.new.retain(|member| {
-            let Some(name) = member.name.raw.strip_prefix("__") else { return true };
+        let mut fields = std::mem::take(&mut self.new);
+        // The fields that were added may hold the position that the user named.
+        if self.job.orders_by_column {
+            self.new.clone_from(&fields);
+        }
+        fields.retain(|member| {
+            // This one keeps its name whatever the prefix.
+            let name =
+                if member.name.raw == "__deleted" { Some("deleted") } else { member.name.raw.strip_prefix(prefix) };
+            let Some(name) = name else { return true };
+            // Without a prefix, most of Debezium's names are as likely to be a column's.
+            let is_added = !prefix.is_empty() || member.name.raw == "__deleted" || is_unmistakable(name);
             match name {
+                _ if !is_added => return true,
                 "op" => op = member.value,
                 "deleted" => deleted = parse_bool(member.value.word()) == Some(true),
                 // When the connector saw the change, not when the source committed it.
                 "ts_ms" | "ts_us" | "ts_ns" => {}
                 _ if name.starts_with("transaction_") => {}
                 _ => {
-                    return !origin.set(name.strip_prefix("source_").unwrap_or(name), member.value)
-                        && !name.starts_with("source_");
+                    let is_known = origin.set(name.strip_prefix("source_").unwrap_or(name), member.value);
+                    let is_column = Origin::may_be_column(name) && self.draft.has_column(member.name.raw);
+                    return is_column || !is_known && (prefix.is_empty() || !name.starts_with("source_"));
                 }
             }
             false
@@ -146,10 +204,14 @@ impl<'a> Parser<'a> {
             "" => Cell::new(Kind::Text, "c"),
             _ => op,
         };
-        self.debezium_change(op, &origin)
+        let family =
+            self.job.orders_by_column.then(|| self.position_by_column(Json::default(), rank(op))).transpose()?;
+        self.new = fields;
+        self.debezium_change(op, &origin, family)
     }
 
-    fn debezium_change(&mut self, op: Cell, origin: &Origin<'a>) -> Outcome {
+    /// `named_family` is set if the position has been taken from `position_column`.
+    fn debezium_change(&mut self, op: Cell, origin: &Origin<'a>, named_family: Option<&'a str>) -> Outcome {
         let kind = match op.word() {
             "c" | "r" => Some(Op::Insert),
             "u" => Some(Op::Update),
@@ -157,9 +219,13 @@ impl<'a> Parser<'a> {
             "t" => None,
             _ => return Err(unknown_operation("op", op)),
         };
-        let (family, time) = (origin.family(), origin.time()?);
-        origin.write_position(family, op.raw == "r", time, &mut self.position)?;
-        let stamp = Stamp { family, name: origin.name, position: &self.position, time };
+        let time = origin.time()?;
+        let family = named_family.unwrap_or_else(|| origin.family());
+        if named_family.is_none() {
+            self.grain = origin.write_position(family, op.raw == "r", time, &mut self.position)?;
+            self.draft.has_early_snapshot |= op.raw == "r" && self.position.first().is_none_or(|it| *it == SNAPSHOT);
+        }
+        let stamp = Stamp { family, name: origin.name, position: &self.position, grain: self.grain, time };
         let Some(kind) = kind else {
             self.draft.truncate(stamp);
             return Ok(());
@@ -168,4 +234,20 @@ impl<'a> Parser<'a> {
         self.job.placeholders.mark(&mut self.old);
         self.draft.change(kind, &self.new, &self.old, stamp)
     }
+}
+
+fn rank(op: Cell) -> Rank {
+    match op.word() {
+        "c" => Rank::Insert,
+        "u" => Rank::Update,
+        "d" => Rank::Delete,
+        _ => Rank::Read,
+    }
+}
+
+fn is_unmistakable(field: &str) -> bool {
+    matches!(
+        field,
+        "op" | "lsn" | "txId" | "ts_ms" | "scn" | "commit_scn" | "commit_lsn" | "change_lsn" | "event_serial_no"
+    ) || field.starts_with("source_")
 }

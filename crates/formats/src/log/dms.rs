@@ -1,9 +1,9 @@
 //! AWS Database Migration Service: `{"data", "metadata"}` on Kafka and Kinesis, and rows with an `Op` column on S3.
 
-use super::position::{self, Rank};
+use super::position::Rank;
 use super::{Outcome, Parser, collect, unknown_operation};
 use crate::changes::Op;
-use crate::column::{Cell, Kind};
+use crate::column::Cell;
 use crate::json::Json;
 use crate::read::Member;
 
@@ -31,6 +31,9 @@ impl<'a> Parser<'a> {
         };
         collect(record.get("data"), &mut self.new);
         collect(record.get("before-image"), &mut self.old);
+        let is_position = |member: &Json| self.job.options.position_columns.iter().any(|name| name == member.key());
+        let in_metadata = metadata.children().filter(is_position).filter(|it| !record.get("data").has(it.key()));
+        self.new.extend(in_metadata.map(|member| Member { name: member.name(), value: member.value() }));
         self.dms_change(op, time)
     }
 
@@ -49,9 +52,13 @@ impl<'a> Parser<'a> {
 
     fn dms_change(&mut self, op: Op, time: Option<i64>) -> Outcome {
         let field = self.job.options.time_column.as_deref().unwrap_or(TIME_COLUMN);
-        let committed = self.take(field);
+        let committed = self.take_time_column(field);
         let time = self.source_time(field, committed)?.or(time);
-        self.take_position(SEQUENCE_COLUMN, Rank::of(op))?;
+        // A full load has no place in the log, so it need not have the log's columns.
+        let is_positioned = |name: &String| self.new.iter().any(|member| member.name.raw.eq_ignore_ascii_case(name));
+        if !self.job.is_full_load || self.job.options.position_columns.iter().all(is_positioned) {
+            self.take_position(SEQUENCE_COLUMN, if self.job.is_full_load { Rank::Read } else { Rank::of(op) })?;
+        }
         self.take_before_image();
         if op == Op::Delete {
             self.old.clear();
@@ -70,20 +77,6 @@ impl<'a> Parser<'a> {
                 }
                 None => index += 1,
             }
-        }
-    }
-
-    /// Moves the position's columns out of the row. One that the user named must be there.
-    pub(super) fn take_position(&mut self, default: &str, rank: Rank) -> Outcome {
-        let (named, zone) = (&self.job.options.position_columns, self.job.zone);
-        if named.is_empty() {
-            let part = (default, self.take(default));
-            return position::write_general(&mut self.position, &[part], rank, zone);
-        }
-        let parts: Vec<_> = named.iter().map(|name| (name.as_str(), self.take(name))).collect();
-        match parts.iter().find(|(_, cell)| cell.kind == Kind::Absent) {
-            Some((name, _)) => Err(format!("the record has no \"{name}\", which position_column names")),
-            None => position::write_general(&mut self.position, &parts, rank, zone),
         }
     }
 }

@@ -32,15 +32,22 @@ impl<'a> Parser<'a> {
     fn take_time(&mut self, rank: Rank) -> Outcome<Option<i64>> {
         let options = &self.job.options;
         let field = options.time_column.as_deref().unwrap_or("commit_ts");
-        let value = self.take(field);
+        let value = self.take_time_column(field);
         if value.kind == Kind::Absent && options.time_column.is_some() {
             return Err(format!("the record has no \"{field}\", which time_column names"));
         }
-        if value.kind != Kind::Absent && options.position_columns.iter().any(|name| name.eq_ignore_ascii_case(field)) {
-            self.new.push(Member { name: Cell::new(Kind::Text, field), value });
-        }
         self.take_position("lsn", rank)?;
         self.source_time(field, value)
+    }
+
+    /// Takes the time out of the row, unless the position is yet to be taken from it.
+    pub(super) fn take_time_column(&mut self, field: &'a str) -> Cell<'a> {
+        let value = self.take(field);
+        let is_position = self.job.options.position_columns.iter().any(|name| name.eq_ignore_ascii_case(field));
+        if value.kind != Kind::Absent && is_position {
+            self.new.push(Member { name: Cell::new(Kind::Text, field), value });
+        }
+        value
     }
 
     /// Leaves the row in `new` and what is known of the old one in `old`. A field that stands both at the top level

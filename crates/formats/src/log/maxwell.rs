@@ -20,7 +20,10 @@ impl<'a> Parser<'a> {
             return self.skip();
         }
         let (op, phase) = match kind.word() {
-            "bootstrap-insert" => (Op::Insert, SNAPSHOT),
+            "bootstrap-insert" => {
+                self.draft.has_early_snapshot = true;
+                (Op::Insert, SNAPSHOT)
+            }
             "insert" => (Op::Insert, STREAM),
             "update" => (Op::Update, STREAM),
             "delete" => (Op::Delete, STREAM),
@@ -40,6 +43,6 @@ impl<'a> Parser<'a> {
         if op == Op::Update {
             collect(record.get("old"), &mut self.old);
         }
-        self.change(op, "maxwell", epoch("ts", record.cell("ts"), Unit::Seconds)?)
+        self.ordered_change(record, op, "maxwell", epoch("ts", record.cell("ts"), Unit::Seconds)?)
     }
 }

@@ -5,9 +5,12 @@ mod canal;
 mod connect_schema;
 mod debezium;
 mod debezium_source;
+mod delta_feed;
 mod dms;
 mod generic;
 mod maxwell;
+mod mongodb;
+mod named_position;
 mod position;
 mod recognise;
 mod sql_types;
@@ -18,8 +21,9 @@ use std::rc::Rc;
 
 pub(crate) use debezium::Placeholders;
 pub(crate) use dms::TIME_COLUMN as DMS_TIME_COLUMN;
+pub(crate) use named_position::names_coarse_position;
 pub use position::stream_position;
-pub(crate) use recognise::{recognise_columns, recognise_json};
+pub(crate) use recognise::{field_prefix, json_field_prefix, recognise_columns, recognise_json};
 pub use sql_types::{mysql_type, postgresql_type};
 pub(crate) use stored::write_stored;
 
@@ -28,7 +32,7 @@ use crate::column::{Cell, Kind, epoch_micros};
 use crate::error::quoted;
 use crate::json::{Json, Tape};
 use crate::options::Format;
-use crate::read::{Draft, Job, Member, Stamp};
+use crate::read::{Draft, Grain, Job, Member, Stamp};
 use crate::value::{Moment, Numeral, Unit};
 
 /// Why a record is bad.
@@ -44,6 +48,7 @@ pub(crate) struct Parser<'a> {
     new: Vec<Member<'a>>,
     old: Vec<Member<'a>>,
     position: Vec<u8>,
+    grain: Grain,
     /// For JSON inside a field.
     inner: Tape<'a>,
     /// What each description of types seen so far declares, by its text.
@@ -58,6 +63,7 @@ impl<'a> Parser<'a> {
             new: Vec::new(),
             old: Vec::new(),
             position: Vec::new(),
+            grain: Grain::Exact,
             inner: Tape::default(),
             declared: Vec::new(),
         }
@@ -97,6 +103,7 @@ impl<'a> Parser<'a> {
         match self.job.format {
             Format::Changes => self.generic(),
             Format::Dms => self.dms_row(),
+            Format::Delta => self.delta_change(),
             Format::Debezium => self.flattened(),
             _ => self.change(Op::Insert, "", None),
         }
@@ -106,6 +113,7 @@ impl<'a> Parser<'a> {
         self.new.clear();
         self.old.clear();
         self.position.clear();
+        self.grain = Grain::Exact;
     }
 
     fn skip(&mut self) -> Outcome {
@@ -115,16 +123,15 @@ impl<'a> Parser<'a> {
 
     /// Records the change in `new`, `old` and `position`, which is a position of `family`.
     fn change(&mut self, op: Op, family: &'a str, time: Option<i64>) -> Outcome {
-        self.draft.change(
-            op,
-            &self.new,
-            &self.old,
-            Stamp { family, name: Cell::ABSENT, position: &self.position, time },
-        )
+        if self.job.options.unavailable_value.is_some() && self.job.format.is_change_log() {
+            self.job.placeholders.mark(&mut self.new);
+        }
+        let stamp = Stamp { family, name: Cell::ABSENT, position: &self.position, grain: self.grain, time };
+        self.draft.change(op, &self.new, &self.old, stamp)
     }
 
     fn truncate(&mut self, family: &'a str, time: Option<i64>) -> Outcome {
-        self.draft.truncate(Stamp { family, name: Cell::ABSENT, position: &self.position, time });
+        self.draft.truncate(Stamp { family, name: Cell::ABSENT, position: &self.position, grain: Grain::Exact, time });
         Ok(())
     }
 

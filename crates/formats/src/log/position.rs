@@ -97,6 +97,13 @@ pub(super) fn write_general(out: &mut Vec<u8>, parts: &[(&str, Cell)], rank: Ran
     Ok(())
 }
 
+/// As a general position, except that version zero is one too.
+pub(super) fn write_version(out: &mut Vec<u8>, version: u64, rank: Rank) {
+    out.push(STREAM);
+    write_number(out, false, &version.to_be_bytes(), "");
+    out.push(rank as u8);
+}
+
 fn write_part(out: &mut Vec<u8>, text: &str, zone: Zone) -> Option<()> {
     let whole = |out: &mut Vec<u8>, value: u128| write_number(out, false, &value.to_be_bytes(), "");
     if let Some(value) = text.parse::<u64>().ok().or(text.is_empty().then_some(0)).or_else(|| lsn(text)) {

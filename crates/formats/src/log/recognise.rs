@@ -1,6 +1,6 @@
 //! Tells a change format from its first records. A field that is a column of the table is data, not a sign.
 
-use super::{debezium, maxwell};
+use super::{debezium, delta_feed, maxwell};
 use crate::changes::Target;
 use crate::json::{Json, Tape};
 use crate::options::{Format, ReadOptions};
@@ -14,8 +14,13 @@ pub(crate) fn recognise_columns(names: &[&str], options: &ReadOptions, target: &
     let has = |wanted: &str| names.iter().any(|name| name.trim().eq_ignore_ascii_case(wanted)) && !is_data(wanted);
     let names_columns =
         options.op_column.is_some() || !options.position_columns.is_empty() || options.time_column.is_some();
-    if has("__op") || has("__deleted") {
+    let names_feed = options.op_column.as_deref().is_none_or(|name| name == delta_feed::CHANGE_TYPE)
+        && options.position_columns.iter().all(|name| name == delta_feed::VERSION || name == delta_feed::TIMESTAMP);
+    let is_flattened = has("__op") || has("__deleted") || options.field_prefix.is_some();
+    if is_flattened || field_prefix(names, options, target).is_some() {
         Some(Format::Debezium)
+    } else if has(delta_feed::CHANGE_TYPE) && names_feed && (has(delta_feed::VERSION) || names_columns) {
+        Some(Format::Delta)
     } else if has("op") && has("lsn") {
         Some(Format::Changes)
     } else if has("op") && names.first() == Some(&"Op") && !has("commit_ts") {
@@ -27,6 +32,43 @@ pub(crate) fn recognise_columns(names: &[&str], options: &ReadOptions, target: &
     } else {
         (has("op") && has("after")).then_some(if has("before") { Format::Debezium } else { Format::Changes })
     }
+}
+
+/// What a flattened record of Debezium's has before `op` in place of `__`, if the fields beside that show it to be one.
+pub(crate) fn field_prefix(names: &[&str], options: &ReadOptions, target: &Target) -> Option<String> {
+    const SIGNS: [&str; 6] = ["source_ts_ms", "source_lsn", "source_table", "source_file", "source_pos", "source_scn"];
+    if options.field_prefix.is_some() || options.op_column.is_some() || names.contains(&"__op") {
+        return None;
+    }
+    let is_data = |name: &str| target.schema.fields().iter().any(|field| fold(field.name()) == fold(name));
+    let has = |name: &str| names.contains(&name) && !is_data(name);
+    let is_prefix = |prefix: &&str| {
+        let is_told = options.format == Some(Format::Debezium) || has("__deleted");
+        let has_sign = |signs: &[&str]| signs.iter().any(|sign| has(&format!("{prefix}{sign}")));
+        let has_images = names.contains(&"after") || names.contains(&"before");
+        // Without a prefix, `op` with `lsn` is the format `changes`.
+        match prefix.is_empty() {
+            true => !has_images && (has_sign(&SIGNS) || is_told && has_sign(&["lsn"])),
+            false if prefix.ends_with(char::is_alphanumeric) => false,
+            false => has_sign(&SIGNS) || has_sign(&["lsn", "deleted"]) || is_told && has_sign(&["ts_ms", "table"]),
+        }
+    };
+    names.iter().filter(|name| has(name)).filter_map(|name| name.strip_suffix("op")).find(is_prefix).map(str::to_owned)
+}
+
+/// The same, from the first records of JSON.
+pub(crate) fn json_field_prefix<'a>(
+    records: impl Iterator<Item = &'a str>,
+    options: &ReadOptions,
+    target: &Target,
+) -> Option<String> {
+    let mut tape = Tape::skipping_schemas();
+    records.take(SAMPLE_RECORDS).find_map(|text| {
+        let record = tape.parse(text).ok()?;
+        let row = if debezium::is_wrapped(record) { record.get("payload") } else { record };
+        let names: Vec<&str> = row.children().map(Json::key).collect();
+        field_prefix(&names, options, target).filter(|_| !row.get("source").is_object())
+    })
 }
 
 pub(crate) fn recognise_json<'a>(

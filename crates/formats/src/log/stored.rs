@@ -46,7 +46,7 @@ impl<'a> Parser<'a> {
         let name =
             source.and_then(|source| source.name.as_deref()).map_or(Cell::ABSENT, |name| Cell::new(Kind::Text, name));
         collect(record.get("row"), &mut self.new);
-        let stamp = Stamp { family, name, position: &position, time };
+        let stamp = Stamp { family, name, position: &position, time, ..Stamp::default() };
         match record.cell("partial").word() {
             "true" => self.draft.partial_update(&self.new, stamp),
             _ => self.draft.change(op, &self.new, &[], stamp),

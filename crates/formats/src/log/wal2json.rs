@@ -28,12 +28,12 @@ impl<'a> Parser<'a> {
             if commit != 0 {
                 position::write(&mut self.position, STREAM, &[commit, ordinal]);
             }
-            self.change_of_transaction(change, time)?;
+            self.change_of_transaction(record, change, time)?;
         }
         Ok(())
     }
 
-    fn change_of_transaction(&mut self, change: Json<'_, 'a>, time: Option<i64>) -> Outcome {
+    fn change_of_transaction(&mut self, record: Json<'_, 'a>, change: Json<'_, 'a>, time: Option<i64>) -> Outcome {
         let kind = change.cell("kind");
         if kind.word() == "message" || !self.draft.wants([Cell::ABSENT, change.cell("schema"), change.cell("table")]) {
             return self.skip();
@@ -42,7 +42,7 @@ impl<'a> Parser<'a> {
             "insert" => Op::Insert,
             "update" => Op::Update,
             "delete" => Op::Delete,
-            "truncate" => return self.truncate(FORMAT_1, time),
+            "truncate" => return self.ordered_truncate(record, FORMAT_1, time),
             _ => return Err(unknown_operation("kind", kind)),
         };
         self.draft.declare_key(change.get("pk").get("pknames").children().map(Json::value));
@@ -60,7 +60,7 @@ impl<'a> Parser<'a> {
                 self.add_column(name.value(), types.next().unwrap_or_default().value(), value.value(), is_old)?;
             }
         }
-        self.change(op, FORMAT_1, time)
+        self.ordered_change(record, op, FORMAT_1, time)
     }
 
     fn single_change(&mut self, record: Json<'_, 'a>, time: Option<i64>) -> Outcome {
@@ -79,7 +79,7 @@ impl<'a> Parser<'a> {
             "I" => Op::Insert,
             "U" => Op::Update,
             "D" => Op::Delete,
-            "T" => return self.truncate(FORMAT_2, time),
+            "T" => return self.ordered_truncate(record, FORMAT_2, time),
             _ => return Err(unknown_operation("action", action)),
         };
         self.draft.declare_key(record.get("pk").children().map(|column| column.cell("name")));
@@ -88,7 +88,7 @@ impl<'a> Parser<'a> {
                 self.add_column(column.cell("name"), column.cell("type"), column.cell("value"), is_old)?;
             }
         }
-        self.change(op, FORMAT_2, time)
+        self.ordered_change(record, op, FORMAT_2, time)
     }
 
     fn add_column(&mut self, name: Cell<'a>, spelling: Cell<'a>, mut value: Cell<'a>, is_old: bool) -> Outcome {

@@ -10,9 +10,10 @@ use arrow::datatypes::{Field, Schema};
 
 use super::draft::{Cells, Cut, Draft};
 use super::plan::{Column, Plan};
+use super::ties::replaced_rows;
 use super::{Job, reject};
 use crate::changes::{Changes, Op, Truncate};
-use crate::column::{Builder, Cell, Failure, Kind, Style, Wire, widened};
+use crate::column::{Builder, Cell, Failure, Kind, Wire, widened};
 use crate::error::{Error, Result};
 use crate::options::OnNewColumn;
 
@@ -49,6 +50,7 @@ pub(super) fn finish(mut draft: Draft, job: &Job, plan: &Plan) -> Result<Option<
         });
     }
     check_unknown_columns(&mut draft, job, plan)?;
+    draft.tell();
     batches(draft, &built, job, plan).map(Some)
 }
 
@@ -95,9 +97,11 @@ fn build(draft: &mut Draft, planned: usize, column: &Column, job: &Job) -> Resul
         }
     }
     let is_unchanged = |cell: &Cell| cell.kind == Kind::Unchanged;
-    let may_leave_out = !draft.partial_rows.is_empty() || draft.declarations[0].wire == Wire::Connect;
+    let may_leave_out = !draft.partial_rows.is_empty()
+        || draft.declarations[0].wire == Wire::Connect
+        || job.options.unavailable_value.is_some();
     let unchanged = (may_leave_out && cells.iter().any(is_unchanged)).then(|| cells.iter().map(is_unchanged).collect());
-    let style = Style { unrounded: column.inferred, ..column.style };
+    let style = column.strict_style();
     let mut builder = Builder { rules: job.rules(), style, declarations: &draft.declarations, failures: Vec::new() };
     let array = builder.build(&cells, &column.data_type)?;
     let field = Field::new(&column.name, column.data_type.clone(), true);
@@ -165,6 +169,14 @@ fn batches(mut draft: Draft, built: &[Built], job: &Job, plan: &Plan) -> Result<
         let end = draft.records.get(record + 1).map_or(good.len(), |next| next.first_row);
         good[draft.records[record].first_row..end].fill(false);
     }
+    let rejected_keys = if draft.faults.is_empty() { None } else { rejected_keys(built, &good, plan)? };
+    let is_good = |row: usize| good[row];
+    let replaced = replaced_rows(&draft.identities, &draft.ops, is_good);
+    replaced.iter().for_each(|&row| good[row] = false);
+    draft.skipped += replaced.len() as u64;
+    if !draft.identities.is_empty() {
+        draft.identities.resize(good.len(), None);
+    }
     let (positions, times) = (draft.positions.finish(), draft.times.finish());
     let end = Cut { row: good.len(), truncate: draft.truncates.len(), ..Cut::default() };
     let mut batches = Vec::new();
@@ -189,15 +201,20 @@ fn batches(mut draft: Draft, built: &[Built], job: &Job, plan: &Plan) -> Result<
         };
         if job.format.is_change_log() {
             changes.ops = Some(draft.ops[start..next.row].to_vec());
+            changes.identities = draft.identities.get(start..next.row).unwrap_or_default().to_vec();
             changes.positions = Some(positions.slice(start, rows)).filter(|positions| positions.null_count() < rows);
             changes.source_times = Some(times.slice(start, rows)).filter(|times| times.null_count() < rows);
         }
-        batches.push(if draft.faults.is_empty() { changes } else { keep_only(changes, &good[start..next.row])? });
+        batches.push(if draft.faults.is_empty() && replaced.is_empty() {
+            changes
+        } else {
+            keep_only(changes, &good[start..next.row])?
+        });
     }
     if let Some(first) = batches.first_mut() {
         first.skipped = draft.skipped;
         first.rejects = reject::rejects(&draft, job, plan);
-        first.rejected_keys = if draft.faults.is_empty() { None } else { rejected_keys(built, &good, plan)? };
+        first.rejected_keys = rejected_keys;
     }
     Ok(batches)
 }
@@ -208,6 +225,7 @@ fn keep_only(mut changes: Changes, good: &[bool]) -> Result<Changes> {
     if let Some(ops) = &mut changes.ops {
         *ops = ops.iter().zip(good).filter_map(|(op, good)| good.then_some(*op)).collect();
     }
+    changes.identities = changes.identities.iter().zip(good).filter_map(|(it, good)| good.then_some(*it)).collect();
     if let Some(positions) = &mut changes.positions {
         *positions = filter(positions, &mask)?.as_binary().clone();
     }

@@ -7,6 +7,7 @@
 mod draft;
 mod finish;
 mod growth;
+mod infer;
 mod job;
 mod open;
 mod parquet_rows;
@@ -16,26 +17,28 @@ mod reject;
 mod survey;
 mod tables;
 mod text;
+mod ties;
 mod window;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::path::PathBuf;
-use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
-pub(crate) use draft::{Draft, Member, Stamp};
+pub(crate) use draft::{Draft, MAX_COLUMNS, Member, Stamp};
+pub use infer::{Inferred, infer};
 pub(crate) use job::Job;
 pub(crate) use plan::fold;
 pub use reject::reject_rows;
+pub use ties::Ties;
+pub(crate) use ties::{Grain, Identity};
 
 use self::growth::Growth;
+use self::open::Opening;
 use self::parquet_rows::ParquetRows;
-use self::plan::Plan;
-use self::survey::Survey;
 use self::text::TextReader;
 use crate::changes::{Changes, Input, Reject, Target};
+use crate::delta::{self, DeltaTable};
 use crate::error::Result;
-use crate::input::{BatchStream, Columnar, Progress};
+use crate::input::{BatchStream, Columnar, Partition, Progress};
+use crate::notices::{Notebook, Notices, PLACED, TIES, counted};
 use crate::options::{Format, ReadOptions};
 
 enum Batches {
@@ -48,72 +51,72 @@ enum Batches {
 pub struct Reader {
     format: Format,
     declared_key: Vec<String>,
-    progress: Progress,
+    partitions: Vec<Partition>,
     batches: Batches,
     ready: VecDeque<Changes>,
     growth: Growth,
+    ties: Ties,
     tables: BTreeSet<String>,
     /// Rejects still to be read, in runs that were read in the same way.
     retries: VecDeque<Vec<Reject>>,
     /// The batches still to come, of a stream of them.
     stream: Option<BatchStream>,
-    options: ReadOptions,
-    target: Target,
+    opening: Opening,
 }
 
 /// Opens an input, recognises its format and starts to read it for a table.
 pub fn read(input: Input, options: &ReadOptions, target: &Target) -> Result<Reader> {
-    let progress = Progress::default();
+    let mut opening = Opening {
+        name: input.name(),
+        is_file: false,
+        options: options.clone(),
+        target: target.clone(),
+        progress: Progress::default(),
+        notebook: Notebook::default(),
+    };
     let mut retries = VecDeque::new();
     let mut stream = None;
     let mut batches = match input {
-        Input::File(path) => open::file(&path, options, target, &progress)?,
-        Input::Stream { name, reader } => open::stream(&name, reader, options, target, &progress)?,
-        Input::Batches(batches) => open::batches(Columnar::of_batches(batches, 0)?, options, target, &progress)?,
-        Input::BatchStream(reader) => {
-            let first = stream.insert(BatchStream::new(reader)).next_group()?;
-            open::batches(first, options, target, &progress)?
+        Input::File(log) if let Some(table) = DeltaTable::of_log(&log) => {
+            let reader = delta::batches(&table, options)?;
+            opening.name = table.name();
+            opening.notebook.used(&["delta_version", "delta_changes_from"]);
+            opening.options.format = options.delta_changes_from.map(|_| Format::Delta);
+            opening.batches(stream.insert(BatchStream::new(&opening.name, reader)).next_group()?)?
         }
-        Input::Records { name, records } => open::messages(&name, &records, options, target)?,
+        Input::File(path) => {
+            opening.is_file = true;
+            opening.file(&path)?
+        }
+        Input::Stream { reader, .. } => opening.stream(reader)?,
+        Input::Batches(batches) => opening.batches(Columnar::of_batches(batches, 0)?)?,
+        Input::BatchStream(reader) => {
+            opening.batches(stream.insert(BatchStream::new(&opening.name, reader)).next_group()?)?
+        }
+        Input::Records { records, .. } => opening.messages(&records)?,
         Input::Rejected(rejects) => {
             retries = reject::runs(rejects);
-            retries.pop_front().map_or(Ok(Batches::Finished), |run| reject::open(run, options, target))?
+            retries.pop_front().map_or(Ok(Batches::Finished), |run| reject::open(run, &opening))?
         }
     };
-    let (format, declared_key) = match &mut batches {
-        Batches::Text(text) => (text.job.format, std::mem::take(&mut text.declared_key)),
-        Batches::Parquet(_) => (Format::Parquet, Vec::new()),
-        Batches::Finished => (Format::Json, Vec::new()),
+    let (format, declared_key, partitions) = match &mut batches {
+        Batches::Text(text) => (text.job.format, std::mem::take(&mut text.declared_key), text.job.partitions.clone()),
+        Batches::Parquet(rows) => (Format::Parquet, Vec::new(), rows.job().partitions.clone()),
+        Batches::Finished => (Format::Json, Vec::new(), Vec::new()),
     };
     Ok(Reader {
         format,
         declared_key,
-        progress,
+        partitions,
         batches,
         ready: VecDeque::new(),
         growth: Growth::new(&target.defaulted),
+        ties: Ties::default(),
         tables: BTreeSet::new(),
         retries,
         stream,
-        options: options.clone(),
-        target: target.clone(),
+        opening,
     })
-}
-
-/// The columns that the target will have once all these files are loaded. Reading each file for that schema keeps the
-/// first from fixing a type that a later one does not fit. Files of Parquet rows have types of their own and add nothing.
-pub fn infer(paths: &[PathBuf], options: &ReadOptions, target: &Target) -> Result<SchemaRef> {
-    let (mut all, mut last) = (Survey::default(), None);
-    for path in paths {
-        if let Batches::Text(mut text) = open::file(path, options, target, &Progress::default())? {
-            all.merge(text.survey()?);
-            last = Some(text);
-        }
-    }
-    let Some(text) = last else { return Ok(target.schema.clone()) };
-    let Plan { columns, .. } = all.settle(&text.plan, &text.job, false)?;
-    let fields = columns.into_iter().map(|column| Field::new(column.name, column.data_type, !column.required));
-    Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
 }
 
 impl Reader {
@@ -123,7 +126,7 @@ impl Reader {
 
     /// How much of the raw input has been read.
     pub fn bytes_read(&self) -> u64 {
-        self.progress.get()
+        self.opening.progress.get()
     }
 
     /// The key that the log's first records name, if they do.
@@ -136,9 +139,46 @@ impl Reader {
         self.tables.iter().cloned().collect()
     }
 
+    /// The values that the file's folders give its rows, as text. Files of one content differ by it.
+    pub fn partition(&self) -> String {
+        let folder = |it: &Partition| {
+            format!("/{}{}", it.column, it.value.as_ref().map_or(String::new(), |it| format!("={it}")))
+        };
+        self.partitions.iter().map(folder).collect()
+    }
+
+    /// Has this input go on where another of the same load ended, as a log does that was cut into files.
+    pub fn follow(&mut self, earlier: Ties) {
+        self.ties = earlier.uncounted();
+    }
+
+    pub fn into_ties(self) -> Ties {
+        self.ties
+    }
+
+    /// What there is to tell of all that has been read.
+    pub fn notices(&self) -> Notices {
+        let Opening { name, notebook, .. } = &self.opening;
+        if self.ties.broken > 0 {
+            let changes = counted(self.ties.broken, "change");
+            let text =
+                format!("{changes} tied with an earlier one to the same key, and the order of the input decided");
+            notebook.say(TIES, name, format!("{text}; position_column can name a finer position"));
+        }
+        if self.ties.placed_deletes > 0 {
+            let deletes = counted(self.ties.placed_deletes.into(), "delete");
+            notebook.say(PLACED, name, format!("{deletes} had no position, and took that of the record before"));
+        }
+        notebook.lock().clone()
+    }
+
     fn advance(&mut self) -> Result<Option<Changes>> {
         loop {
-            if let Some(changes) = self.ready.pop_front() {
+            if let Some(mut changes) = self.ready.pop_front() {
+                self.ties.break_ties(&mut changes);
+                if self.format == Format::Debezium {
+                    self.ties.place_deletes(&mut changes);
+                }
                 return self.growth.conform(changes).map(Some);
             }
             let next = match &mut self.batches {
@@ -154,11 +194,11 @@ impl Reader {
     }
 
     fn open_next_part(&mut self) -> Result<Batches> {
-        let target = || self.growth.applied_to(&self.target);
+        let opening = || Opening { target: self.growth.applied_to(&self.opening.target), ..self.opening.clone() };
         if let Some(stream) = &mut self.stream {
-            return open::batches(stream.next_group()?, &self.options, &target(), &self.progress);
+            return opening().batches(stream.next_group()?);
         }
-        self.retries.pop_front().map_or(Ok(Batches::Finished), |run| reject::open(run, &self.options, &target()))
+        self.retries.pop_front().map_or(Ok(Batches::Finished), |run| reject::open(run, &opening()))
     }
 }
 

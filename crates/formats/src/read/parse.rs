@@ -4,7 +4,7 @@ use super::draft::{Arena, Draft, Member};
 use super::plan::Plan;
 use super::{Job, fold};
 use crate::column::{Cell, Kind};
-use crate::csv::{Header, count_lines, is_blank};
+use crate::csv::{Header, Stray, count_lines, is_blank};
 use crate::error::{Error, Result};
 use crate::input::Block;
 use crate::json::Tape;
@@ -49,11 +49,12 @@ pub(super) fn parse<'a>(block: &'a Block, job: &'a Job, plan: &'a Plan, arena: &
             damaged,
         })
     });
+    parser.draft.take_partitions().map_err(|cause| Error::in_file(&job.name, cause))?;
     match &job.csv {
         Some(header) => {
             let slots =
                 if job.format.is_change_log() { Vec::new() } else { header_slots(header, job, &mut parser.draft)? };
-            parts.for_each(|part| csv_records(part, header, &slots, job, &mut parser));
+            parts.into_iter().try_for_each(|part| csv_records(part, header, &slots, job, &mut parser))?;
         }
         None => {
             let mut tape = if job.format == Format::Debezium { Tape::skipping_schemas() } else { Tape::default() };
@@ -103,15 +104,32 @@ fn header_slots<'a>(header: &'a Header, job: &Job, draft: &mut Draft<'a>) -> Res
     Ok(slots)
 }
 
-fn csv_records<'a>(mut part: Text<'a>, header: &'a Header, slots: &[usize], job: &Job, parser: &mut Parser<'a>) {
+fn csv_records<'a>(
+    mut part: Text<'a>,
+    header: &'a Header,
+    slots: &[usize],
+    job: &Job,
+    parser: &mut Parser<'a>,
+) -> Result<()> {
     let (null, mut fields, mut at) = (job.options.null.as_deref().unwrap_or(""), Vec::new(), 0);
+    let has_nul = job.options.null.is_none() && memchr::memchr(0, part.bytes).is_some();
+    let is_untidy = has_nul || header.dialect.trimmed || header.dialect.bare_numbers;
+    // A client's COPY, which keeps empty rows, sends nothing but rows.
+    let seeks_strays = job.options.skip_strays.unwrap_or(!job.options.keep_empty_rows) && job.retry.is_none();
     while at < part.text.len() {
         let record = header.dialect.record(part.text, at, null, &mut fields);
+        if is_untidy {
+            header.dialect.tidy(&mut fields, part.text.as_bytes(), null, has_nul);
+        }
+        let is_stray = match seeks_strays.then(|| header.stray(&fields)).flatten() {
+            Some(stray) => skips(stray, part.line, part.text[record.next..].trim().is_empty(), job)?,
+            None => false,
+        };
         let is_blank_line = part.bytes[at..record.end].trim_ascii().is_empty() && fields.len() == 1;
         let is_empty = record.fault.is_none()
             && fields.iter().all(is_blank)
             && is_unquoted_blank(&part.bytes[at..record.end], header);
-        if is_empty && (!job.options.keep_empty_rows || is_blank_line && header.names.len() > 1) {
+        if is_stray || is_empty && (!job.options.keep_empty_rows || is_blank_line && header.names.len() > 1) {
             parser.draft.skipped += 1;
         } else if part.begin(at, record.end, &mut parser.draft) {
             let outcome = match record.fault.map(String::from).or_else(|| check_width(&mut fields, header)) {
@@ -127,6 +145,32 @@ fn csv_records<'a>(mut part: Text<'a>, header: &'a Header, slots: &[usize], job:
         part.line += if record.spans_lines { count_lines(&part.bytes[at..record.next]) } else { 1 };
         at = record.next;
     }
+    Ok(())
+}
+
+/// Whether a line that may be no row is left out.
+#[cold]
+fn skips(stray: Stray, line: u64, is_last: bool, job: &Job) -> Result<bool> {
+    let skipped = match stray {
+        Stray::Header => "a repeated header",
+        Stray::Footer => "a footer",
+        Stray::Total => "a total",
+        Stray::DoubtfulTotal if job.options.skip_strays == Some(true) => "a total",
+        Stray::DoubtfulTotal => {
+            if is_last {
+                let text = "it was loaded as a row, but looks like a total; stray_rows = 'skip' leaves it out";
+                job.notebook.say_at("doubtful total", &job.name, line, text);
+            }
+            return Ok(false);
+        }
+        // The rows below it would land in the wrong columns, so the quarantine is no place for it.
+        Stray::OtherHeader => {
+            let cause = "it is a header with other columns; load the exports apart, or set stray_rows = 'keep'";
+            return Err(Error::at_line(&job.name, line, cause));
+        }
+    };
+    job.notebook.say_at(skipped, &job.name, line, format!("skipped {skipped}; stray_rows = 'keep' loads such lines"));
+    Ok(true)
 }
 
 /// A NULL marker is a value, and so is `""` in a file of one column.
@@ -136,12 +180,13 @@ fn is_unquoted_blank(record: &[u8], header: &Header) -> bool {
 }
 
 fn check_width(fields: &mut [Cell], header: &Header) -> Option<String> {
-    let (found, wanted) = (fields.len(), header.names.len());
-    if found > wanted || found < wanted && found < header.least_width() {
+    let found = fields.len();
+    if !header.admits(found) {
         let delimiter = char::from(header.dialect.delimiter).escape_default();
         let wanted = header.least_width();
+        let title = if found > wanted && header.is_written { "; if the header is a title, set skip_rows" } else { "" };
         return Some(format!(
-            "expected {wanted} fields, found {found}; check the quotes, and that the delimiter is '{delimiter}'"
+            "expected {wanted} fields, found {found}; check the quotes, and that the delimiter is '{delimiter}'{title}"
         ));
     }
     for &index in header.nameless.iter().filter(|&&index| index < found) {

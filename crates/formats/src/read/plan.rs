@@ -21,8 +21,16 @@ pub(super) struct Column {
     pub required: bool,
     pub defaulted: bool,
     pub inferred: bool,
+    pub guessed: bool,
     /// The table does not have it yet.
     pub new: bool,
+}
+
+impl Column {
+    /// Its conventions, with what the table says of it.
+    pub(super) fn strict_style(&self) -> Style {
+        Style { unrounded: self.inferred, guessed: self.guessed, ..self.style }
+    }
 }
 
 /// The columns that records are read into.
@@ -47,6 +55,8 @@ impl Plan {
             exact: HashMap::new(),
             folded: HashMap::new(),
         };
+        // A folder pads its month for the order of its name.
+        let is_partition = |name: &str| job.partitions.iter().any(|partition| fold(&partition.column) == fold(name));
         for field in target.schema.fields() {
             let (name, key) = (field.name(), target.key.contains(field.name()));
             plan.push(Column {
@@ -57,6 +67,7 @@ impl Plan {
                 required: key || !field.is_nullable(),
                 defaulted: target.defaulted.contains(name),
                 inferred: target.inferred.contains(name),
+                guessed: target.guessed.contains(name) && !is_partition(name),
                 new: false,
             });
         }
@@ -85,6 +96,7 @@ impl Plan {
             required: is_key,
             defaulted: false,
             inferred: false,
+            guessed: false,
             new: true,
         });
     }

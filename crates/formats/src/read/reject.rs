@@ -1,19 +1,21 @@
 //! Rejects, and the context that lets each be read again without its file.
 
 use std::collections::VecDeque;
+use std::path::Path;
 
 use arrow::array::{Array, BinaryArray, RecordBatch, TimestampMicrosecondArray};
 use serde_json::{Map, Value, json};
 
 use super::draft::Draft;
+use super::open::Opening;
 use super::plan::Plan;
 use super::text::TextReader;
 use super::{Batches, Job, fold};
-use crate::changes::{Op, Reject, Source, Target};
+use crate::changes::{Op, Reject, Source};
 use crate::column::Style;
 use crate::csv::Header;
 use crate::error::{Error, Result};
-use crate::input::Block;
+use crate::input::{Block, Partition, is_full_load};
 use crate::log::write_stored;
 use crate::options::{Format, ReadOptions};
 use crate::value::text::JsonObjects;
@@ -59,6 +61,9 @@ fn context(job: &Job, plan: &Plan) -> Value {
     }
     if let Some(header) = &job.csv {
         context["csv"] = header.to_json();
+    }
+    for Partition { column, value } in &job.partitions {
+        context["partitions"][column] = value.as_deref().into();
     }
     if let Some(source) = &job.stored {
         context["stored"] = stored_source(source.as_ref());
@@ -108,19 +113,20 @@ pub(super) fn runs(rejects: Vec<Reject>) -> VecDeque<Vec<Reject>> {
 }
 
 /// Reads rejects that share a file and a context. Options given now overrule those of the first read.
-pub(super) fn open(run: Vec<Reject>, options: &ReadOptions, target: &Target) -> Result<Batches> {
+pub(super) fn open(run: Vec<Reject>, opening: &Opening) -> Result<Batches> {
     let Some(first) = run.first() else { return Ok(Batches::Finished) };
     let damaged = || Error::at_line(&first.file, first.line, "the context of the quarantined record is damaged");
     let context: Value = serde_json::from_str(&first.context).map_err(|_| damaged())?;
-    let job = restore(&first.file, &context, options)?.ok_or_else(damaged)?;
+    let job = restore(&first.file, &context, opening)?.ok_or_else(damaged)?;
     let original = context["bytes"].as_str().map(hex::decode).transpose().map_err(|_| damaged())?;
     let records = run.iter().map(|reject| (reject.line, original.as_deref().unwrap_or(reject.record.as_bytes())));
     let mut blocks = Block::of_records(records).into_iter();
     let first = blocks.next().unwrap_or_default();
-    Ok(Batches::Text(Box::new(TextReader::new(job, target, first, Box::new(blocks.map(Ok)), None)?)))
+    Ok(Batches::Text(Box::new(TextReader::new(job, &opening.target, first, Box::new(blocks.map(Ok)), None)?)))
 }
 
-fn restore(name: &str, context: &Value, now: &ReadOptions) -> Result<Option<Job>> {
+fn restore(name: &str, context: &Value, opening: &Opening) -> Result<Option<Job>> {
+    let now = &opening.options;
     let Some(format) = context["format"].as_str() else { return Ok(None) };
     let time_zone = context["time_zone"].as_str().map(str::to_owned);
     let mut options = ReadOptions {
@@ -137,11 +143,17 @@ fn restore(name: &str, context: &Value, now: &ReadOptions) -> Result<Option<Job>
     let (csv, stored) = (Header::from_json(&context["csv"]), &context["stored"]);
     let name_of_source = stored["name"].as_str().map(str::to_owned);
     let source = stored["family"].as_str().map(|family| Source { family: family.to_owned(), name: name_of_source });
+    let partition = |(column, value): (&String, &Value)| Partition {
+        column: column.clone(),
+        value: value.as_str().map(str::to_owned),
+    };
     let job = Job {
         stored: stored.is_object().then_some(source),
         retry: Some(entries("styles").map(|(name, style)| (name.clone(), Style::from_json(style))).collect()),
         csv,
-        ..Job::new(name, format.parse()?, &options)?
+        partitions: entries("partitions").map(partition).collect(),
+        is_full_load: is_full_load(Path::new(name)),
+        ..Job::new(name, format.parse()?, &options, &opening.target, &opening.notebook)?
     };
     Ok((job.csv.is_some() != context["csv"].is_null()).then_some(job))
 }

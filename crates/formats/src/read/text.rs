@@ -50,6 +50,7 @@ impl TextReader {
         if plan.creating && plan.key.is_empty() {
             plan.key.clone_from(&declared_key);
         }
+        job.note_options(&plan);
         Ok(Self {
             job: Arc::new(job),
             plan: Arc::new(plan),
@@ -117,6 +118,7 @@ impl TextReader {
         let mut survey = self.survey()?;
         survey.tables.extend(self.tables.iter().cloned());
         self.plan = Arc::new(survey.settle(&self.plan, &self.job, self.begun)?);
+        self.job.note_options(&self.plan);
         Ok(())
     }
 

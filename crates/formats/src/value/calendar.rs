@@ -110,7 +110,7 @@ fn days_before_march(year: i64) -> i64 {
     year * 365 + year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400) - 719_468
 }
 
-fn civil_from_days(days: i64) -> (i64, i64, i64) {
+pub(crate) fn civil_from_days(days: i64) -> (i64, i64, i64) {
     let mut year = ((days + 719_468) * 400).div_euclid(146_097) + 1;
     while days_before_march(year) > days {
         year -= 1;

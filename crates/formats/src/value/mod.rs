@@ -19,6 +19,14 @@ pub(crate) fn is_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
+/// What databases write for NULL. In a column that is not text they can mean nothing else.
+pub(crate) const NULL_MARKERS: [&str; 2] = ["NULL", "\\N"];
+
+/// One of those, or of the words that R, pandas and spreadsheets write for a missing value.
+pub(crate) fn null_word(text: &str) -> Option<&'static str> {
+    NULL_MARKERS.into_iter().chain(["null", "NA", "N/A", "n/a", "#N/A", "<NA>"]).find(|word| *word == text)
+}
+
 pub(crate) fn parse_bool(text: &str) -> Option<bool> {
     if is_any(text, &["true", "t", "yes", "y", "on", "1"]) {
         return Some(true);

@@ -27,7 +27,7 @@ impl WriteOptions {
         let name = name.to_ascii_lowercase();
         match name.as_str() {
             "format" => {
-                let format = value.parse().ok().filter(|format: &Format| !format.is_change_log());
+                let format = value.parse().ok().filter(|format: &Format| format.can_be_written());
                 self.format = Some(format.ok_or_else(|| Error::bad_option(&name, value, "csv, json or parquet"))?);
                 self.delimiter = self.delimiter.or(value.eq_ignore_ascii_case("tsv").then_some(b'\t'));
             }
@@ -60,7 +60,7 @@ impl WriteOptions {
             _ => (name.as_str(), None),
         };
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        let by_extension = extension.parse().ok().filter(|format: &Format| !format.is_change_log());
+        let by_extension = extension.parse().ok().filter(|format: &Format| format.can_be_written());
         let unknown = || {
             Error::Option(format!(
                 "the name '{}' does not show a format; set format to csv, json or parquet",

@@ -43,7 +43,7 @@ fn sources_keep_their_order() {
     ])
     .assert_ascending();
     log_from(&[
-        ("r", r#""connector":"sqlserver","commit_lsn":"00000030:00000001:0001","change_lsn":null"#),
+        ("r", r#""connector":"sqlserver","commit_lsn":"00000025:00000d98:000a","change_lsn":null"#),
         ("c", r#""connector":"sqlserver","commit_lsn":"00000025:00000d98:000a","change_lsn":"00000025:00000d98:0009","event_serial_no":1"#),
         ("c", r#""connector":"sqlserver","commit_lsn":"00000025:00000d98:000a","change_lsn":"00000025:00000d98:0009","event_serial_no":2"#),
         ("c", r#""connector":"sqlserver","commit_lsn":"00000025:00000e00:0001","change_lsn":"00000025:00000d00:0001","event_serial_no":1"#),

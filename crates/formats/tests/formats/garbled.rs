@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-const SAMPLES: [&str; 9] = [
+const SAMPLES: [&str; 14] = [
     "id,v,at\n1,\"a,\"\"b\"\"\n c\",2026-01-02 03:04:05\n2,,1/2/2026\n",
     "\u{feff}sep=;\r\nReport of 1 May\r\n\r\nid;v;n\r\n1;é;1.234,50\r\n2;'x';(3)\r\n",
     "Op\tid\tv\ttransact_id\nI\t1\ta\t00000001\nD\t1\t\t00000002\n",
@@ -16,6 +16,11 @@ const SAMPLES: [&str; 9] = [
     r#"{"data":[{"id":"1","v":"1.50"}],"old":[{"id":"2"}],"database":"d","table":"t","es":1700000000000,"isDdl":false,"mysqlType":{"id":"int(11) unsigned","v":"decimal(5,2)"},"pkNames":["id"],"type":"UPDATE"}"#,
     r#"{"action":"U","lsn":"0/1F","timestamp":"2026-01-02 03:04:05+00","schema":"s","table":"t","columns":[{"name":"id","type":"integer","value":1},{"name":"v","type":"numeric(5,2)[]","value":"{1.5}"}],"identity":[{"name":"id","type":"integer","value":2}],"pk":[{"name":"id"}]}"#,
     r#"{"nextlsn":"0/2F","change":[{"kind":"update","schema":"s","table":"t","columnnames":["id","v"],"columntypes":["bigint","interval"],"columnvalues":[1,"1 day"],"oldkeys":{"keynames":["id"],"keyvalues":[2]}}]}"#,
+    "id ,v   \n---,----\n  1,NULL\nid ,v   \nTotal,3\n\n(1 row affected)\n",
+    "id,v\n1,a\\,b\n2,\\N\nid,v,w\n3,c\\\nd,\0\n",
+    "_change_type,_commit_version,id,v\nupdate_preimage,0,1,a\nupdate_postimage,0,1,b\n",
+    r#"{"op":"u","source":{"connector":"mongodb","ord":1,"ts_ms":1000},"after":"{\"id\":{\"$numberLong\":\"1\"},\"v\":{\"$date\":-1}}"}"#,
+    r#"{"op":"c","source":{"connector":"oracle","scn":"5","commit_scn":"6","rs_id":"0x01.02.03","ssn":0},"after":{"s.t.Value":{"id":1,"v":{"string":"a"}}}}"#,
     r#"{"lsn":"12.3-4","op":"d","ts":"2026-01-02T03:04:05Z","id":1,"v":"x"}"#,
 ];
 const ODDITIES: [&str; 24] = [

@@ -34,8 +34,8 @@ fn a_late_value_decides_the_type_in_files_and_streams() {
     for target in [new_table(&["id"]), table("id bigint key, n double, pad text")] {
         for input in [Input::File(file.path().into()), stream(&json)] {
             let mut reader = read(input, &options(""), &target).unwrap();
-            let loaded =
-                Loaded { batches: reader.by_ref().collect::<Result<_>>().unwrap(), format: Format::Json, key: vec![] };
+            let batches = reader.by_ref().collect::<Result<_>>().unwrap();
+            let loaded = Loaded { batches, format: Format::Json, key: vec![], notices: reader.notices() };
             assert_eq!(loaded.columns(), "id BIGINT, n DOUBLE, pad TEXT, late BOOLEAN");
             let ids = loaded.rows().into_iter().map(|row| row.split('|').next().unwrap().parse::<i32>().unwrap());
             assert!(ids.eq(0..=4000));
@@ -60,7 +60,7 @@ fn paths_expand_in_natural_order() {
     assert!(expand(&format!("{root}/*.json")).unwrap_err().to_string().contains("*.json"));
     let prints: Vec<_> = all.iter().map(|path| fingerprint(path).unwrap()).collect();
     assert!(prints[0] == prints[2] && prints[0] != prints[1]);
-    assert_eq!(type_name(infer(&all, &options(""), &new_table(&[])).unwrap().field(0).data_type()), "DOUBLE");
+    assert_eq!(type_name(infer(&all, &options(""), &new_table(&[])).unwrap().schema.field(0).data_type()), "DOUBLE");
 }
 
 #[test]

@@ -34,23 +34,22 @@ pub fn data_type(name: &str) -> DataType {
 pub fn table(columns: &str) -> Target {
     let columns: Vec<Vec<&str>> = columns.split(',').map(|column| column.split_whitespace().collect()).collect();
     let with = |mark| columns.iter().filter(|words| words.contains(&mark)).map(|words| words[0].to_owned()).collect();
-    let fields: Vec<_> =
-        columns.iter().map(|words| Field::new(words[0], data_type(words[1]), words.len() == 2)).collect();
+    let fields: Vec<_> = columns
+        .iter()
+        .map(|words| Field::new(words[0], data_type(words[1]), matches!(words[2..], [] | ["inferred"])))
+        .collect();
     Target {
         schema: Arc::new(Schema::new(fields)),
         key: with("key"),
         defaulted: with("defaulted"),
         inferred: with("inferred"),
+        guessed: with("inferred"),
+        family: None,
     }
 }
 
 pub fn new_table(key: &[&str]) -> Target {
-    Target {
-        schema: Arc::new(Schema::empty()),
-        key: key.iter().map(|name| name.to_string()).collect(),
-        defaulted: vec![],
-        inferred: vec![],
-    }
+    Target { key: key.iter().map(|name| name.to_string()).collect(), ..Target::default() }
 }
 
 /// Options such as `format=csv quarantine`.
@@ -67,13 +66,18 @@ pub fn options(list: &str) -> ReadOptions {
 }
 
 pub fn stream(bytes: impl AsRef<[u8]>) -> Input {
-    Input::Stream { name: "input".into(), reader: Box::new(Cursor::new(bytes.as_ref().to_vec())) }
+    named_stream("input", bytes)
+}
+
+pub fn named_stream(name: &str, bytes: impl AsRef<[u8]>) -> Input {
+    Input::Stream { name: name.into(), reader: Box::new(Cursor::new(bytes.as_ref().to_vec())) }
 }
 
 pub fn try_load(input: Input, options: &ReadOptions, target: &Target) -> Result<Loaded> {
-    let reader = read(input, options, target)?;
+    let mut reader = read(input, options, target)?;
     let (format, key) = (reader.format(), reader.declared_key());
-    Ok(Loaded { format, key, batches: reader.collect::<Result<_>>()? })
+    let batches = reader.by_ref().collect::<Result<_>>()?;
+    Ok(Loaded { format, key, batches, notices: reader.notices() })
 }
 
 pub fn load(bytes: impl AsRef<[u8]>, list: &str, target: &Target) -> Loaded {
@@ -106,6 +110,7 @@ pub struct Loaded {
     pub format: Format,
     pub key: Vec<String>,
     pub batches: Vec<Changes>,
+    pub notices: Notices,
 }
 
 impl Loaded {
@@ -136,7 +141,15 @@ impl Loaded {
     }
 
     pub fn skipped(&self) -> u64 {
-        self.batches.iter().map(|changes| changes.skipped).sum()
+        self.batches.iter().map(|changes| changes.skipped).sum::<u64>() + self.notices.skipped
+    }
+
+    /// There is one notice for each of the parts, which has it.
+    #[track_caller]
+    pub fn assert_told(&self, parts: &[&str]) {
+        let told = self.notices.guesses();
+        let has = |part: &&str| told.iter().any(|notice| notice.contains(part));
+        assert!(told.len() == parts.len() && parts.iter().all(has), "{told:?}");
     }
 
     #[track_caller]

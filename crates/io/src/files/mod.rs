@@ -4,6 +4,7 @@
 
 mod bucket;
 mod download;
+mod lent;
 mod listing;
 mod object;
 mod transport;
@@ -16,6 +17,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+pub use self::lent::object_store;
 use self::object::Object;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -56,6 +56,10 @@ impl Object {
         Ok(Some(Self { bucket: Bucket::named(bucket)?, key }))
     }
 
+    pub fn client(&self) -> Arc<AmazonS3> {
+        self.bucket.client.clone()
+    }
+
     fn request<With: Clone, T: Send + 'static, Reply: Future<Output = object_store::Result<T>> + Send + 'static>(
         &self,
         with: With,

@@ -274,8 +274,40 @@ impl<'a> Cursor<'a> {
 
     pub fn query(&mut self) -> Result<Query> {
         let first = self.parser.index();
-        let tree = self.parser.parse_query()?;
+        let tree = self.query_tree()?;
         Ok(self.query_since(first, *tree))
+    }
+
+    pub fn query_tree(&mut self) -> Result<Box<ast::Query>> {
+        let first = self.parser.index();
+        let error: Error = match self.parser.parse_query() {
+            Ok(tree) => return Ok(tree),
+            Err(error) => error.into(),
+        };
+        let is_syntax = error.code() == Code::Syntax;
+        Err(error.place().filter(|_| is_syntax).and_then(|place| self.error_in_subquery(first, place)).unwrap_or(error))
+    }
+
+    /// When a subquery in `FROM` has an error, the parser tries it again as a join in brackets, and reports why it is
+    /// none. So the subquery in which it gave up is read by itself.
+    fn error_in_subquery(&self, first: usize, place: Place) -> Option<Error> {
+        let tokens =
+            |from: usize| (from..).map(|index| self.parser.token_at(index)).take_while(|it| it.token != Token::EOF);
+        let mut unclosed = Vec::new();
+        let is_before = |at: Location| (at.line as usize, at.column as usize) < (place.line, place.column);
+        for (token, index) in tokens(first).take_while(|token| is_before(token.span.start)).zip(first..) {
+            match token.token {
+                Token::LParen => unclosed.push(index + 1),
+                Token::RParen => _ = unclosed.pop(),
+                _ => {}
+            }
+        }
+        let opens_query = |start: &usize| {
+            let word = tokens(*start).find(|token| !matches!(token.token, Token::Whitespace(_)));
+            word.is_some_and(|word| matches!(word.token.to_string().to_uppercase().as_str(), "SELECT" | "WITH"))
+        };
+        let mut subquery = Self::over(tokens(unclosed.into_iter().rfind(opens_query)?).cloned().collect());
+        subquery.query_tree().and_then(|_| subquery.expect_token(&Token::RParen)).err()
     }
 
     pub fn query_since(&self, first: usize, tree: ast::Query) -> Query {

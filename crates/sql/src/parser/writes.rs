@@ -27,7 +27,7 @@ impl Cursor<'_> {
         if with.is_some() && self.at("WITH") {
             return Err(self.expected("a comma or a query"));
         }
-        let mut tree = *self.parser.parse_query()?;
+        let mut tree = *self.query_tree()?;
         let into = take_into(&mut tree.body);
         let query = self.query_since(first, ast::Query { with, ..tree });
         match into {
@@ -110,7 +110,7 @@ impl Cursor<'_> {
         let source = if !has_columns && self.eat("DEFAULT VALUES") {
             Source::Defaults
         } else if self.at_query() {
-            Source::Query(self.parser.parse_query()?)
+            Source::Query(self.query_tree()?)
         } else {
             return Err(self.expected("VALUES or a query"));
         };

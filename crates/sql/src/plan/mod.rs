@@ -40,7 +40,7 @@ pub(super) use probe::placeholder;
 pub(super) use query::Rows;
 pub use relations::{
     CatalogFunction, Read, Reference, Relation, Relations, SqlFunction, SqlParameter, SqlReturns, Timeline, Version,
-    Watermark, hidden,
+    Watermark, hidden, stored_query_of_files,
 };
 pub(super) use scope::{Attribute, Scope};
 pub(super) use typed::Typed;

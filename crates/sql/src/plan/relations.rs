@@ -10,7 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 use serde::{Deserialize, Serialize};
 
 use crate::{Dialect, Name, Options, Type};
-use evenkeel_error::Result;
+use evenkeel_error::{Error, Result};
 
 /// The columns that `*` leaves out.
 pub mod hidden {
@@ -31,6 +31,11 @@ pub mod hidden {
 pub trait Relations {
     /// Called once for each mention of a table, view or stream. An error gets the mention's place.
     fn resolve(&self, reference: &Reference) -> Result<Relation>;
+
+    /// The rows of the files at a path. Only a statement's own query may read any.
+    fn files(&self, _path: &str, _options: &Options) -> Result<Relation> {
+        Err(stored_query_of_files())
+    }
 
     fn timeline(&self) -> Timeline {
         Timeline { with_arrival: |_| None, watermark: |_, _| Ok(None) }
@@ -53,6 +58,11 @@ pub trait Relations {
 
     /// Tells the user that a value differs between the dialects. Repeats are dropped.
     fn notice(&self, _text: String) {}
+}
+
+/// Nothing would tell a view that its files changed, and its readers would read them without the right to.
+pub fn stored_query_of_files() -> Error {
+    Error::invalid("a stored query cannot read files: load them into a table, or have a source follow their folder")
 }
 
 type RowFunction = dyn Fn(&[ScalarValue]) -> Result<ScalarValue> + Send + Sync;

@@ -59,7 +59,7 @@ impl Writing<'_> {
             }
         }
         let too_old = (!walk.too_old.is_empty()).then(|| chunk.take(walk.too_old).map(without_epoch)).transpose()?;
-        Ok(Applied { counts: walk.counts, too_old: too_old.into_iter().collect(), covered: 0 })
+        Ok(Applied { counts: walk.counts, too_old: too_old.into_iter().collect(), ties: walk.ties, covered: 0 })
     }
 
     fn are_plain_inserts(&self, chunk: &Frame) -> bool {

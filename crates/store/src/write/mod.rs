@@ -45,6 +45,8 @@ pub struct Applied {
     pub counts: Counts,
     /// Changes that were not applied, because the tombstone that may have outranked them has been dropped.
     pub too_old: Vec<Frame>,
+    /// Changes of a log whose positions did not tell them from a different change to their key.
+    pub ties: u64,
     /// For a replacement, how many of the table's rows it could have deleted.
     pub covered: u64,
 }
@@ -52,6 +54,7 @@ pub struct Applied {
 impl Applied {
     fn add(&mut self, other: Self) {
         self.counts += other.counts;
+        self.ties += other.ties;
         self.too_old.extend(other.too_old);
     }
 }

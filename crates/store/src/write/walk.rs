@@ -92,6 +92,7 @@ pub(super) struct Walk<'a> {
     pub ends: Vec<(Address, i64, Reason)>,
     pub too_old: Vec<u32>,
     pub counts: Counts,
+    pub ties: u64,
     facts: &'a Facts,
     /// Compares the values of two changes.
     values: Order,
@@ -122,6 +123,7 @@ impl<'a> Walk<'a> {
             ends: Vec::new(),
             too_old: Vec::new(),
             counts: Counts::default(),
+            ties: 0,
             facts,
             values: Order::new(&values, &values)?,
             floor: table.def.floor(),
@@ -181,7 +183,9 @@ impl<'a> Walk<'a> {
             let held = position::higher(self.holder.map(|holder| holder.position), Some(self.floor));
             step.position = position::higher(held, Some(step.position)).unwrap_or_default();
         }
-        match self.judge(step) {
+        let verdict = self.judge(step);
+        self.ties += u64::from(self.is_tie(step, &verdict));
+        match verdict {
             Verdict::Wins if step.op.is(Op::DELETE) => self.delete(step),
             Verdict::Wins => self.upsert(step),
             Verdict::Late if !self.is_known(step, key, first_record) => {
@@ -212,6 +216,15 @@ impl<'a> Walk<'a> {
             Ordering::Equal if step.op.has(Kind::REFILL) || !position::is_from_log(step.position) => Verdict::Wins,
             Ordering::Equal => self.break_tie(step, holder),
         }
+    }
+
+    fn is_tie(&self, step: Step, verdict: &Verdict) -> bool {
+        let is_from_log = !step.op.has(Kind::EDIT | Kind::REFILL) && position::is_from_log(step.position);
+        self.holder.filter(|_| is_from_log).is_some_and(|holder| match verdict {
+            Verdict::Wins => holder.position == step.position,
+            Verdict::Late => position::shares_place(step.position, holder.position),
+            Verdict::Repeated | Verdict::TooOld => false,
+        })
     }
 
     fn break_tie(&self, step: Step, holder: Holder) -> Verdict {

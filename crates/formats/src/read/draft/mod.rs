@@ -9,15 +9,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow::array::{BinaryBuilder, TimestampMicrosecondBuilder};
 use arrow::datatypes::DataType;
 use hashbrown::HashMap;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::plan::Plan;
-use super::{Job, fold};
+use super::{Grain, Identity, Job, fold};
 use crate::changes::{Op, Source, Truncate};
-use crate::column::{Cell, Declared, Wire};
+use crate::column::{Cell, Declared, Kind, Wire};
 use crate::log::Outcome;
 use crate::types::column_type;
 
-pub(super) const MAX_COLUMNS: usize = 4096;
+pub(crate) const MAX_COLUMNS: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Member<'a> {
@@ -31,6 +32,7 @@ pub(crate) struct Stamp<'p, 'a> {
     pub family: &'a str,
     pub name: Cell<'a>,
     pub position: &'p [u8],
+    pub grain: Grain,
     pub time: Option<i64>,
 }
 
@@ -41,6 +43,8 @@ pub(super) struct Cells<'a> {
     /// Its index in the plan.
     pub planned: Option<usize>,
     key: bool,
+    /// A hash of its name, which is the same in every block.
+    seed: u64,
     /// Shorter than the block if the last records lack the column.
     pub cells: Vec<Cell<'a>>,
     /// Whether a record or the header names it.
@@ -103,6 +107,13 @@ pub(crate) struct Draft<'a> {
     last_table: Option<([&'a str; 3], bool)>,
     pub(super) declared_key: Vec<String>,
     pub skipped: u64,
+    /// The columns that the file's folders give, each with its value.
+    partitions: Vec<(usize, Cell<'a>)>,
+    /// For the rows whose positions can tie. It is shorter than the block if the last ones' cannot.
+    pub(super) identities: Vec<Option<Identity>>,
+    pub has_early_snapshot: bool,
+    /// The record of the first update in `changes` that lacks a column.
+    short_update: Option<usize>,
 }
 
 impl<'a> Draft<'a> {
@@ -129,6 +140,34 @@ impl<'a> Draft<'a> {
             last_table: None,
             declared_key: Vec::new(),
             skipped: 0,
+            partitions: Vec::new(),
+            identities: Vec::new(),
+            has_early_snapshot: false,
+            short_update: None,
+        }
+    }
+
+    /// Has every row take the columns of the file's folders that it lacks.
+    pub(super) fn take_partitions(&mut self) -> Outcome {
+        for partition in &self.job.partitions {
+            let slot = self.column(Cell::new(Kind::Text, &partition.column))?;
+            self.columns[slot].present = true;
+            self.partitions
+                .push((slot, partition.value.as_deref().map_or(Cell::NULL, |it| Cell::new(Kind::Field, it))));
+        }
+        Ok(())
+    }
+
+    /// Notes what the user should hear of a block that has been read.
+    pub(super) fn tell(&self) {
+        let Job { notebook, name, .. } = self.job;
+        notebook.lock().has_early_snapshot |= self.has_early_snapshot;
+        if self.last_table.is_some_and(|(table, _)| !table[2].is_empty()) {
+            notebook.used(&["source_table"]);
+        }
+        if let Some(record) = self.short_update.filter(|_| self.job.options.keep_missing.is_none()) {
+            let text = "an update lacks a column, which became NULL; with missing_fields = 'keep' it keeps its value";
+            notebook.say_at("missing", name, self.records[record].line, text);
         }
     }
 
@@ -197,7 +236,9 @@ impl<'a> Draft<'a> {
         }
         let (text, slot) = (name.text(), self.columns.len());
         let (planned, folded) = (self.plan.find(&text), fold(&text));
-        let same = |column: &Cells| column.planned == planned && (planned.is_some() || fold(&column.name) == folded);
+        let seed = xxh3_64(folded.as_bytes());
+        let is_named_so = |column: &Cells| column.seed == seed && fold(&column.name) == folded;
+        let same = |column: &Cells| column.planned == planned && (planned.is_some() || is_named_so(column));
         let slot = match self.columns.iter().position(same) {
             Some(slot) => slot,
             None if slot >= MAX_COLUMNS => {
@@ -209,7 +250,8 @@ impl<'a> Draft<'a> {
                     planned.map_or_else(|| self.plan.new_key(&text).is_some(), |column| self.plan.columns[column].key);
                 let declared = self.declared_by_file(&text);
                 let (name, spelling) = (text.into_owned(), name.raw);
-                self.columns.push(Cells { name, spelling, planned, key, cells: Vec::new(), present: false, declared });
+                let cells = Vec::new();
+                self.columns.push(Cells { name, spelling, planned, key, seed, cells, present: false, declared });
                 slot
             }
         };

@@ -1,10 +1,13 @@
 //! Adding rows to a draft: deletes keep only their key, and an update of the key becomes a delete and an insert.
 
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
 use super::{Cut, Draft, Member, Stamp};
 use crate::changes::{Op, Source, Truncate};
 use crate::column::{Cell, Kind};
 use crate::log::Outcome;
 use crate::options::Format;
+use crate::read::{Grain, Identity};
 use crate::value::Numeral;
 
 impl<'a> Draft<'a> {
@@ -103,17 +106,60 @@ impl<'a> Draft<'a> {
                 outcome = Err(format!("the record has the column \"{}\" twice", self.columns[slot].name));
             }
         }
-        if was_update && self.job.format == Format::Wal2json {
-            old.cells().for_each(|(slot, cell)| _ = self.put(slot, cell));
-            self.partial_rows.push(self.ops.len());
+        if was_update && self.is_partial(new, old) {
+            self.leave_out_the_rest(old);
+        } else if was_update && self.job.format == Format::Changes && self.lacks_a_column(new) {
+            self.short_update.get_or_insert(self.records.len() - 1);
         }
         self.end_row(op, stamp);
         outcome
     }
 
+    /// Whether the columns that an update lacks keep their values.
+    #[inline]
+    fn is_partial(&self, new: Image, old: Image) -> bool {
+        self.job.options.keep_missing.unwrap_or_else(|| match self.job.format {
+            Format::Wal2json => true,
+            // A minimal image has no old values. With those, a column with a default that it lacks is the table's own.
+            Format::Maxwell | Format::Canal => old.0.is_empty() || self.lacks_a_column(new),
+            // A file of columns has all that the source has.
+            Format::Dms => self.job.csv.is_none() && self.job.file_schema.is_none(),
+            _ => false,
+        })
+    }
+
+    /// Of those without a default.
+    fn lacks_a_column(&self, image: Image) -> bool {
+        let slots = image.cells().map(|(slot, _)| slot).chain(self.partitions.iter().map(|(slot, _)| *slot));
+        let planned = slots.filter_map(|slot| self.columns[slot].planned);
+        planned.filter(|&column| !self.plan.columns[column].defaulted).count() + self.defaulted.len()
+            < self.plan.columns.len()
+    }
+
+    /// An old image has the values that stayed. But in Maxwell's and Canal's, a column outside the key is there because
+    /// it changed, so a new image that lacks it has dropped a NULL.
+    fn leave_out_the_rest(&mut self, old: Image<'_, 'a>) {
+        for (slot, cell) in old.cells() {
+            let stayed = !matches!(self.job.format, Format::Maxwell | Format::Canal) || self.columns[slot].key;
+            self.put(slot, if stayed { cell } else { Cell::NULL });
+        }
+        if self.partial_rows.last() != Some(&self.ops.len()) {
+            self.partial_rows.push(self.ops.len());
+        }
+    }
+
     #[inline]
     fn end_row(&mut self, op: Op, stamp: &Stamp<'_, 'a>) {
+        for index in 0..self.partitions.len() {
+            let (slot, value) = self.partitions[index];
+            if op != Op::Delete || self.columns[slot].key {
+                self.put(slot, value);
+            }
+        }
         if self.job.format.is_change_log() {
+            if stamp.grain != Grain::Exact && !stamp.position.is_empty() && !self.plan.key.is_empty() {
+                self.identify(op, stamp);
+            }
             self.note_source(stamp);
             self.positions.append_option((!stamp.position.is_empty()).then_some(stamp.position));
             self.times.append_option(stamp.time);
@@ -122,6 +168,21 @@ impl<'a> Draft<'a> {
             self.note_lacking();
         }
         self.ops.push(op);
+    }
+
+    /// The hashes are sums, since the columns of two blocks may be in different orders.
+    fn identify(&mut self, op: Op, stamp: &Stamp<'_, 'a>) {
+        let row = self.ops.len();
+        let mut slot = xxh3_64(stamp.grain.split(stamp.position).0);
+        let mut change = op as u64;
+        for column in &self.columns {
+            let Some(cell) = column.cells.get(row).filter(|cell| cell.has_value()) else { continue };
+            let hash = xxh3_64_with_seed(cell.text().as_bytes(), column.seed);
+            change = change.wrapping_add(hash);
+            slot = slot.wrapping_add(if column.key { hash } else { 0 });
+        }
+        self.identities.resize(row, None);
+        self.identities.push(Some(Identity { grain: stamp.grain, slot, change }));
     }
 
     pub(crate) fn truncate(&mut self, stamp: Stamp<'_, 'a>) {

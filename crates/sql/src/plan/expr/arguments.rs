@@ -66,7 +66,7 @@ pub(in crate::plan) fn marked_call<'t>(expr: &'t Sql, name: &str) -> Option<Vec<
     (written == name).then(|| argument_list(call).iter().filter_map(|it| plain_argument(it).ok()).collect())
 }
 
-fn parts(argument: &FunctionArg) -> Result<(Option<&Ident>, &FunctionArgExpr)> {
+pub(in crate::plan) fn parts(argument: &FunctionArg) -> Result<(Option<&Ident>, &FunctionArgExpr)> {
     match argument {
         FunctionArg::Unnamed(value) => Ok((None, value)),
         FunctionArg::Named { name, arg, .. } | FunctionArg::ExprNamed { name: Sql::Identifier(name), arg, .. } => {

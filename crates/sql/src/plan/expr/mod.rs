@@ -33,7 +33,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr as Sql};
 use evenkeel_error::{Code, Error, Place, Result};
 use evenkeel_functions::{Context, Type};
 
-pub(super) use self::arguments::{Arguments, argument_list, function_name, marked_call, plain_argument};
+pub(super) use self::arguments::{Arguments, argument_list, function_name, marked_call, parts, plain_argument};
 pub(super) use self::compare::Ordered;
 pub(super) use self::unify::Meeting;
 use super::unsupported::refusal;

@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 use evenkeel_error::{Code, Error, Place, Result};
 use evenkeel_functions::{Kind, Type};
 
+use super::files::READ_FILES;
 use super::{Source, events};
 use crate::parser::{fold, place_of};
 use crate::plan::expr::{Arguments, argument_list, function_name, plain_argument};
@@ -75,6 +76,11 @@ impl Binder<'_> {
     pub(super) fn function_in_from(&mut self, call: &Call) -> Result<Source> {
         if let Some(function) = events::function(&call.name) {
             return self.event_function(function, call);
+        }
+        if function_name(&call.name)? == Name::bare(READ_FILES)
+            && self.planner.relations.functions(&Name::bare(READ_FILES))?.is_empty()
+        {
+            return self.read_files(call).map_err(|error| error.at(call.place()));
         }
         let clause = Clause { allows_sets: true, ..Clause::plain("a function in FROM") };
         let planned = self.nested(|binder| binder.in_clause(clause, |binder| binder.function_rows(call)));

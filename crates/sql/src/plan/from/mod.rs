@@ -2,6 +2,7 @@
 
 mod asof;
 mod events;
+mod files;
 mod function;
 mod join;
 mod lateral;
@@ -20,6 +21,7 @@ use super::query::Rows;
 use super::scope::{Attribute, Range, Scope, mark_repeats};
 use super::unsupported::{check_factor, refusal};
 use super::{Binder, names, steps};
+use crate::Options;
 use crate::parser::{fold, place_of};
 
 /// A list of tables is planned as a chain of joins, whose length must be bounded like any other.
@@ -88,7 +90,10 @@ impl Binder<'_> {
         self.count_tables(1)?;
         match factor {
             TableFactor::Table { name, alias, args: None, sample, .. } => {
-                let whole = self.table(name, alias.as_ref())?;
+                let whole = match files::path_in(name) {
+                    Some(path) => self.files(path, &Options::default(), alias.as_ref())?,
+                    None => self.table(name, alias.as_ref())?,
+                };
                 sample.iter().try_fold(whole, |source, sample| self.sampled(source, sample))
             }
             TableFactor::Derived { lateral, subquery, alias, .. } => {

@@ -96,7 +96,11 @@ impl Binder<'_> {
     }
 
     fn relation(&mut self, reference: &Reference, label: &str) -> Result<Source> {
-        let mut source = match self.planner.relations.resolve(reference)? {
+        self.scanned(self.planner.relations.resolve(reference)?, reference, label)
+    }
+
+    pub(super) fn scanned(&mut self, relation: Relation, reference: &Reference, label: &str) -> Result<Source> {
+        let mut source = match relation {
             Relation::Plan { plan, types } => self.relabelled(Rows::of(plan, types), label)?,
             Relation::Table { provider, hidden, declared, key } => {
                 let scan = LogicalPlanBuilder::scan(scan_name(reference), provider_as_source(provider), None)?;

@@ -15,7 +15,7 @@ use apache_avro::{AvroResult, Schema};
 use serde_json::Value as Json;
 
 /// The members of a schema that hold further schemas.
-pub const NESTING: [&str; 4] = ["type", "fields", "items", "values"];
+pub(super) const NESTING: [&str; 4] = ["type", "fields", "items", "values"];
 
 struct AnyName;
 
@@ -45,7 +45,7 @@ impl EnumSymbolNameValidator for AnyName {
     }
 }
 
-pub fn parse(schema: &Json) -> AvroResult<Schema> {
+pub(super) fn parse(schema: &Json) -> AvroResult<Schema> {
     // The library takes its rules once for the whole process, and nothing else here uses it.
     static RULES: Once = Once::new();
     RULES.call_once(|| {
