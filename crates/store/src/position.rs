@@ -50,6 +50,8 @@ fn transaction_and_lsn(position: &[u8]) -> Option<([&[u8]; 2], &[u8])> {
 pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     match (transaction_and_lsn(a), transaction_and_lsn(b)) {
         (Some((one, a_lsn)), Some((other, b_lsn))) if one == other => a_lsn.cmp(b_lsn),
+        // An empty slice points at no memory, on which a `memcmp` with AVX-512 takes a hundred times as long.
+        _ if a.is_empty() || b.is_empty() => a.len().cmp(&b.len()),
         _ => a.cmp(b),
     }
 }
@@ -61,6 +63,11 @@ pub(crate) fn shares_place(loser: &[u8], winner: &[u8]) -> bool {
         ([place @ .., 0, 1], [other @ .., 0, 3]) => place == other,
         _ => matches!(winner.strip_prefix(loser), Some([] | [0xff, _, _, _, _])),
     }
+}
+
+/// Whether they are the same bytes. It spares blank ones the `memcmp`, as `compare` does.
+pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
 }
 
 /// The higher of two positions, either of which may be missing.

@@ -19,6 +19,7 @@ use crate::{Error, Result};
 
 /// "EVKL", in SQLite's header.
 const APPLICATION_ID: i64 = 0x4556_4B4C;
+const WRITER_CACHE_KB: i64 = 24 << 10;
 
 pub(crate) struct Sqlite {
     folder: Arc<Folder>,
@@ -121,6 +122,8 @@ impl Sqlite {
                     self.create(start)?;
                 }
                 let connection = self.connect()?;
+                // A commit under hundreds of views changes more pages than the default of 2 MB holds.
+                connection.pragma_update(None, "cache_size", -WRITER_CACHE_KB)?;
                 // SQLite syncs the name of a new log too, but ignores a failure.
                 sync_if_possible(self.folder.root())?;
                 writer.insert(connection)

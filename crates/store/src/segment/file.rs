@@ -4,7 +4,7 @@
 //! checksum for each block of what precedes them. The catalog holds the checksum of everything from there on.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayData, ArrayRef, make_array};
@@ -59,6 +59,8 @@ pub(crate) struct DataFile {
     /// Set on a file that this process wrote, which it deletes again unless a commit takes it.
     staged_in: Option<Arc<Folder>>,
     committed: AtomicBool,
+    /// How many zones this process has read for just a few of their rows.
+    pub(super) sparse_reads: AtomicUsize,
 }
 
 #[derive(Debug)]
@@ -81,11 +83,11 @@ pub(super) fn block_checksum(block: &[u8]) -> [u8; 4] {
 
 impl DataFile {
     pub fn new(reference: FileRef) -> Self {
-        Self { reference, id: FileId::new(), staged_in: None, committed: AtomicBool::new(true) }
+        Self { reference, id: FileId::new(), staged_in: None, committed: true.into(), sparse_reads: 0.into() }
     }
 
     pub(super) fn staged(reference: FileRef, folder: Arc<Folder>) -> Self {
-        Self { reference, id: FileId::new(), staged_in: Some(folder), committed: AtomicBool::new(false) }
+        Self { reference, id: FileId::new(), staged_in: Some(folder), committed: false.into(), sparse_reads: 0.into() }
     }
 
     /// Leaves the file on disk when this is dropped.

@@ -15,7 +15,6 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{ArrayRef, Int64Array, UInt8Array};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::decoded::is_sparse;
 pub(crate) use self::file::{DataFile, FileRef};
 pub(crate) use self::memo::Memo;
 pub(crate) use self::zones::Stat;

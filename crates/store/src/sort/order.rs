@@ -90,7 +90,7 @@ impl Lane {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, i: usize, j: usize) -> Ordering {
         match self {
             Self::Long(left, right) => left[i].cmp(&right[j]),
@@ -120,9 +120,15 @@ impl Order {
         Ok(Self { lanes: left.iter().zip(right).map(|(left, right)| Lane::new(left, right)).collect::<Result<_>>()? })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cmp(&self, left: usize, right: usize) -> Ordering {
-        self.lanes.iter().map(|lane| lane.cmp(left, right)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        for lane in &self.lanes {
+            let order = lane.cmp(left, right);
+            if order.is_ne() {
+                return order;
+            }
+        }
+        Ordering::Equal
     }
 
     /// How many rows in a row are equal from `left` and `right` on, up to `limit`.

@@ -23,7 +23,7 @@ pub enum Effort {
 }
 
 /// Their writers wait while they are put in place, and each keeps a lock until then.
-const TABLES_PER_SYNC: usize = 32;
+const TABLES_PER_SYNC: usize = 128;
 
 fn upkeep_lock(table: ObjectId) -> String {
     format!("{table}-upkeep")

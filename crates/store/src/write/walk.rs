@@ -285,7 +285,8 @@ impl<'a> Walk<'a> {
             return self.replace(step, Kind::UPDATE, Reason::UPDATED, None);
         }
         self.counts.unchanged += u64::from(!step.op.has(Kind::REFILL));
-        let moves = step.position != row.position && (step.op.has(Op::EXACT) || !position::is_blank(step.position));
+        let moves = !position::is_same(step.position, row.position)
+            && (step.op.has(Op::EXACT) || !position::is_blank(step.position));
         if moves || step.op.has(Kind::REFILL) {
             let raises = match row.place {
                 Place::Stored(address) => Some(address),
@@ -298,7 +299,7 @@ impl<'a> Walk<'a> {
     fn delete(&mut self, step: Step<'a>) {
         let (had_row, is_blank) = (self.row().is_some(), position::is_blank(step.position));
         *if had_row { &mut self.counts.deleted } else { &mut self.counts.unchanged } += 1;
-        let is_news = self.holder.is_none_or(|holder| holder.position != step.position);
+        let is_news = self.holder.is_none_or(|holder| !position::is_same(holder.position, step.position));
         if !had_row && !(is_news && (step.op.has(Op::EXACT) || !step.op.has(Kind::EDIT))) {
             return;
         }
