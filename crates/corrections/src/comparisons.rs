@@ -2,33 +2,12 @@
 //! column first. So it takes `x = 1 AND 1 = x` for false, and `x >= 1 AND 1 < x` for `x >= 1`. A join's condition comes
 //! in the order in which it was written.
 
-use std::sync::Arc;
-
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-/// Filter pushdown, which first turns such comparisons round.
-#[derive(Debug)]
-pub(crate) struct ColumnsFirst(pub Arc<dyn OptimizerRule + Send + Sync>);
-
-impl OptimizerRule for ColumnsFirst {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        turn_filters(plan)?.transform_data(|plan| self.0.rewrite(plan, config))
-    }
-}
-
-/// Filters that lie on each other are merged in one step.
-fn turn_filters(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+/// Turns such comparisons round, before a filter is moved. Filters that lie on each other are merged in one step.
+pub(crate) fn turn_filters(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if !matches!(plan, LogicalPlan::Filter(_)) {
         return Ok(Transformed::no(plan));
     }

@@ -1,15 +1,11 @@
 //! DataFusion merges two `IN` lists of one value as sets. Where nothing is left, as in `x NOT IN (1) OR x NOT IN (2)`,
-//! it gives true or false, also for an `x` that is NULL. This rule runs before it, and spells that case out.
+//! it gives true or false, also for an `x` that is NULL. That case is spelled out before it can.
 
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, lit};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-
-#[derive(Debug)]
-pub struct KeepListsApart;
 
 /// A test that is, or that DataFusion will make, an `IN` list.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,26 +55,16 @@ fn keep_apart_within_terms(predicate: Expr) -> Result<Transformed<Expr>> {
     }
 }
 
-impl OptimizerRule for KeepListsApart {
-    fn name(&self) -> &str {
-        "keep_lists_apart"
+pub(crate) fn keep_lists_apart(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if let LogicalPlan::Filter(_) = plan {
+        return plan.map_expressions(keep_apart_within_terms);
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        if let LogicalPlan::Filter(_) = plan {
-            return plan.map_expressions(keep_apart_within_terms);
+    let names = NamePreserver::new(&plan);
+    plan.map_expressions(|expr| {
+        if !expr.exists(|part| Ok(matches!(part, Expr::BinaryExpr(it) if it.op.is_logic_operator())))? {
+            return Ok(Transformed::no(expr));
         }
-        let names = NamePreserver::new(&plan);
-        plan.map_expressions(|expr| {
-            if !expr.exists(|part| Ok(matches!(part, Expr::BinaryExpr(it) if it.op.is_logic_operator())))? {
-                return Ok(Transformed::no(expr));
-            }
-            let name = names.save(&expr);
-            Ok(expr.transform_up(keep_apart)?.update_data(|expr| name.restore(expr)))
-        })
-    }
+        let name = names.save(&expr);
+        Ok(expr.transform_up(keep_apart)?.update_data(|expr| name.restore(expr)))
+    })
 }

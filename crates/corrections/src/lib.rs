@@ -6,12 +6,13 @@
 //! | Module | Applied by |
 //! |---|---|
 //! | `logical` | [`correct`], on a query before DataFusion analyses it |
-//! | `optimiser`, `comparisons`, `in_lists`, `aggregate_order`, `swelling` | A session with [`optimiser_rules`] |
+//! | `optimiser`, `comparisons`, `in_lists`, `coarse_times`, `aggregate_order`, `swelling` | A session with [`optimiser_rules`] |
 //! | `physical` | A session with [`physical_rules`] |
 //! | `stoppable` | [`stoppable_windows`], on a plan that has been optimised |
 //! | `sum` | A session with [`checked_sum`] |
 
 mod aggregate_order;
+mod coarse_times;
 mod comparisons;
 mod in_lists;
 mod logical;

@@ -14,40 +14,46 @@ use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use crate::aggregate_order::DropRepeatedKeys;
-use crate::comparisons::ColumnsFirst;
-use crate::in_lists::KeepListsApart;
-use crate::swelling::{WithoutSwelling, swells_through_projections};
+use crate::coarse_times::hide_casts;
+use crate::comparisons::turn_filters;
+use crate::in_lists::keep_lists_apart;
+use crate::swelling::{swells_through_projections, without_swelling};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
-/// Whether a rule must leave this plan alone.
-type Hazard = fn(&LogicalPlan) -> bool;
+type Rewritten = Result<Transformed<LogicalPlan>>;
+/// One of DataFusion's rules, applied to one step of a plan.
+type Stock<'a> = &'a dyn Fn(LogicalPlan) -> Rewritten;
+/// Rewrites a step in place of a rule, which it may call.
+type Guard = fn(LogicalPlan, Stock) -> Rewritten;
 
 /// DataFusion's optimiser rules, made safe. Give them to every session that runs a query or a build, with
-/// `SessionStateBuilder::with_optimizer_rules`.
+/// `SessionStateBuilder::with_optimizer_rules`. A guarded rule keeps its name, so whoever picks it gets its guard too.
 pub fn optimiser_rules() -> Vec<Rule> {
-    let hazards: [(&dyn OptimizerRule, Hazard); 4] = [
-        (&EliminateOuterJoin::new(), swells_through_projections),
-        (&PushDownFilter::new(), filters_a_total),
-        (&ExtractEquijoinPredicate::new(), matches_nulls),
-        (&EliminateCrossJoin::new(), has_inner_join_that_matches_nulls),
+    let guards: [(&dyn OptimizerRule, Guard); 5] = [
+        (&SimplifyExpressions::new(), |plan, stock| {
+            keep_lists_apart(plan)?.transform_data(hide_casts)?.transform_data(stock)
+        }),
+        (&EliminateOuterJoin::new(), |plan, stock| unless(swells_through_projections, plan, stock)),
+        (&PushDownFilter::new(), |plan, stock| {
+            let push_down = |plan| turn_filters(plan)?.transform_data(|plan| unless(filters_a_total, plan, stock));
+            without_swelling(plan, push_down)
+        }),
+        (&ExtractEquijoinPredicate::new(), |plan, stock| unless(matches_nulls, plan, stock)),
+        (&EliminateCrossJoin::new(), |plan, stock| unless(has_inner_join_that_matches_nulls, plan, stock)),
     ];
-    let guard = |rule: Rule| -> Rule {
-        match hazards.iter().find(|(stock, _)| stock.name() == rule.name()) {
-            Some(&(_, unsafe_for)) => Arc::new(Guarded { rule, unsafe_for }),
+    let guarded = |rule: Rule| -> Rule {
+        match guards.iter().find(|(stock, _)| stock.name() == rule.name()) {
+            Some(&(_, guard)) => Arc::new(Guarded { rule, guard }),
             None => rule,
         }
     };
-    let mut rules: Vec<Rule> = Vec::new();
-    for rule in Optimizer::new().rules {
-        if rule.name() == SimplifyExpressions::new().name() {
-            rules.push(Arc::new(KeepListsApart));
-        }
-        let moves_filters = rule.name() == PushDownFilter::new().name();
-        let rule = guard(rule);
-        rules.push(if moves_filters { Arc::new(WithoutSwelling(Arc::new(ColumnsFirst(rule)))) } else { rule });
-    }
+    let mut rules: Vec<Rule> = Optimizer::new().rules.into_iter().map(guarded).collect();
     rules.push(Arc::new(DropRepeatedKeys));
     rules
+}
+
+fn unless(is_hazard: fn(&LogicalPlan) -> bool, plan: LogicalPlan, stock: Stock) -> Rewritten {
+    if is_hazard(&plan) { Ok(Transformed::no(plan)) } else { stock(plan) }
 }
 
 /// A term without columns would be moved below the aggregate, which yields a row even for no input.
@@ -76,7 +82,7 @@ fn has_inner_join_that_matches_nulls(plan: &LogicalPlan) -> bool {
 #[derive(Debug)]
 struct Guarded {
     rule: Rule,
-    unsafe_for: Hazard,
+    guard: Guard,
 }
 
 impl OptimizerRule for Guarded {
@@ -89,6 +95,6 @@ impl OptimizerRule for Guarded {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        if (self.unsafe_for)(&plan) { Ok(Transformed::no(plan)) } else { self.rule.rewrite(plan, config) }
+        (self.guard)(plan, &|plan| self.rule.rewrite(plan, config))
     }
 }

@@ -10,33 +10,22 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 /// How many nodes one step may add to a term by repeating definitions.
 const MOST_REPEATED_NODES: usize = 64;
 const MOST_ADDED_MENTIONS: usize = 256;
 
-/// Filter pushdown, which leaves the terms that would swell where they are.
-#[derive(Debug)]
-pub(crate) struct WithoutSwelling(pub Arc<dyn OptimizerRule + Send + Sync>);
-
-impl OptimizerRule for WithoutSwelling {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let (terms, input) = stacked_filters(&plan);
-        let (staying, moving): (Vec<&Expr>, Vec<&Expr>) = terms.into_iter().partition(|term| swells(term, input));
-        let Some(staying) = conjunction(staying.into_iter().cloned()) else { return self.0.rewrite(plan, config) };
-        let Some(moving) = conjunction(moving.into_iter().cloned()) else { return Ok(Transformed::no(plan)) };
-        let moved = self.0.rewrite(filtered(input.clone(), moving)?, config)?;
-        Ok(Transformed::yes(filtered(moved.data, staying)?))
-    }
+/// Has `push_down` move a filter, less the terms that would swell.
+pub(crate) fn without_swelling(
+    plan: LogicalPlan,
+    push_down: impl Fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let (terms, input) = stacked_filters(&plan);
+    let (staying, moving): (Vec<&Expr>, Vec<&Expr>) = terms.into_iter().partition(|term| swells(term, input));
+    let Some(staying) = conjunction(staying.into_iter().cloned()) else { return push_down(plan) };
+    let Some(moving) = conjunction(moving.into_iter().cloned()) else { return Ok(Transformed::no(plan)) };
+    let moved = push_down(filtered(input.clone(), moving)?)?;
+    Ok(Transformed::yes(filtered(moved.data, staying)?))
 }
 
 fn filtered(input: LogicalPlan, predicate: Expr) -> Result<LogicalPlan> {

@@ -68,7 +68,18 @@ fn a_constant_may_come_first_in_a_comparison() {
 fn merged_lists_stay_unknown_for_null() {
     let sql = "SELECT count(*) FROM l WHERE x NOT IN (1, 5) OR x NOT IN (2, 6)";
     is_right(&format!("SELECT ({sql}) = count(x) FROM l"), "true");
-    is_wrong(Guard("keep_lists_apart"), "SELECT x IN (1, 5) AND x IN (2, 6) FROM l WHERE x IS NULL LIMIT 1", "NULL");
+    is_wrong(
+        Guard("simplify_expressions"),
+        "SELECT x IN (1, 5) AND x IN (2, 6) FROM l WHERE x IS NULL LIMIT 1",
+        "NULL",
+    );
+}
+
+#[test]
+fn whole_seconds_are_compared_with_all_of_a_finer_time() {
+    let bound = "to_timestamp_micros(1500000)";
+    is_wrong(Guard("simplify_expressions"), &format!("SELECT x FROM l WHERE to_timestamp_seconds(x) >= {bound}"), "2");
+    is_right(&format!("SELECT count(*) FROM l WHERE to_timestamp_seconds(x) IN ({bound}, {bound})"), "0");
 }
 
 #[test]

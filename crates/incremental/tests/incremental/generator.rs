@@ -433,8 +433,7 @@ impl Generator {
             "b = #",
             "(a >= # - 2 AND a <= #)",
             "(b <= # OR a <> #)",
-            // Against whole seconds, DataFusion by itself would cut the fraction off the bound.
-            "to_timestamp_micros(($ + b % 100) * 1000000) >= now() - INTERVAL '1 second'",
+            "to_timestamp_seconds($ + b % 100) >= now() - INTERVAL '1 second'",
         ];
         let start = START_MICROS / 1_000_000;
         let test = self.fill(&tests, &start.to_string(), &format!("to_unixtime(now()) - {start}"));
