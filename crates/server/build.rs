@@ -30,7 +30,10 @@ fn list(folder: &Path, route: &str, entries: &mut String) -> io::Result<()> {
             Some("svg") => "image/svg+xml",
             _ => continue,
         };
-        writeln!(entries, "({route:?}, {kind:?}, include_str!({path:?})),").map_err(io::Error::other)?;
+        // Not by its full path, since a target folder can outlive the checkout that it was built from.
+        let within_crate = route.replacen("/console", "/console/app", 1);
+        let text = format!(r#"include_str!(concat!(env!("CARGO_MANIFEST_DIR"), {within_crate:?}))"#);
+        writeln!(entries, "({route:?}, {kind:?}, {text}),").map_err(io::Error::other)?;
     }
     Ok(())
 }
