@@ -32,7 +32,7 @@ use super::only_value::checked_value;
 use super::pull_up::{Keyed, pull_up};
 use super::{Names, any_expr, columns_of, is_correlated, named_as, outer_column, project, refers_to, replace};
 
-/// Unless `all` is set, leaves the scalar subqueries that depend on no outer row, which DataFusion runs well.
+/// Unless `all` is set, leaves most scalar subqueries that depend on no outer row, which DataFusion runs well.
 pub fn to_joins(query: LogicalPlan, all: bool) -> Result<LogicalPlan> {
     let rewriter = Rewriter { names: Names::default(), all };
     query.transform_up_with_subqueries(|plan| rewriter.plan(plan)).data()
@@ -97,7 +97,9 @@ impl Rewriter {
     fn is_subquery(&self, expr: &Expr) -> bool {
         match expr {
             Expr::ScalarSubquery(it) => {
-                self.all || any_expr(&it.subquery, |it| matches!(it, Expr::OuterReferenceColumn(..)))
+                self.all
+                    || is_taken_for_never_null(&it.subquery)
+                    || any_expr(&it.subquery, |it| matches!(it, Expr::OuterReferenceColumn(..)))
             }
             other => matches!(other, Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_)),
         }
@@ -308,6 +310,17 @@ impl Rewriter {
             }
         }
     }
+}
+
+/// DataFusion takes a subquery for never NULL if its column never is, although it may have no row.
+fn is_taken_for_never_null(subquery: &LogicalPlan) -> bool {
+    let has_one_row = match subquery.inputs().as_slice() {
+        [LogicalPlan::EmptyRelation(nothing)] => {
+            nothing.produce_one_row && matches!(subquery, LogicalPlan::Projection(_))
+        }
+        _ => as_total(subquery, &DFSchema::empty()).is_some(),
+    };
+    !has_one_row && subquery.schema().fields().iter().all(|field| !field.is_nullable())
 }
 
 /// A step's input. A subquery in ORDER BY may use columns that are not selected, so a sort's input gains those.

@@ -40,6 +40,13 @@ fn a_scalar_subquery_fails_only_for_outer_rows_with_several_matches() {
 }
 
 #[test]
+fn a_scalar_subquery_without_a_row_is_null_whatever_its_column() {
+    let none = "(SELECT count(*) FROM r WHERE k > 9 GROUP BY k)";
+    is_wrong(Rewrites, &format!("SELECT coalesce({none}, 0), {none} IS NULL"), "0,true");
+    is_wrong(Rewrites, &format!("SELECT count(*) FROM (SELECT {none} AS n FROM l) t WHERE n IS NULL"), "5");
+}
+
+#[test]
 fn an_offset_in_a_subquery_keeps_its_order() {
     let skipped = "SELECT a.k AS n, b.k FROM r a LEFT JOIN r b ON a.k = b.k ORDER BY 1 DESC, 2 OFFSET 1";
     is_wrong(Rewrites, &format!("SELECT n, rank() OVER (ORDER BY n) FROM ({skipped}) t"), "1,1 1,1 1,1 1,1");

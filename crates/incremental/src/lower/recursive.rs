@@ -6,7 +6,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
-use datafusion::logical_expr::{self as logical, Expr, TableScan, lit};
+use datafusion::logical_expr::{self as logical, EmptyRelation, Expr, LogicalPlan, TableScan, lit};
 
 use super::{Lowering, intern};
 use crate::functions::canonical;
@@ -14,9 +14,12 @@ use crate::graph::{Graph, Join, JoinKind, NodeId, Op, Recursive, Unnest, Working
 use crate::scalar::{as_widened_column, column, columns, inline, schema_of, substitute, types_of};
 
 impl Lowering<'_> {
-    pub(super) fn recursive(&mut self, query: &logical::RecursiveQuery, plan: &logical::LogicalPlan) -> Result<NodeId> {
+    pub(super) fn recursive(&mut self, query: &logical::RecursiveQuery, plan: &LogicalPlan) -> Result<NodeId> {
         if self.is_pipeline {
             return not_impl_err!("it is recursive");
+        }
+        if matches!(*query.recursive_term, LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, .. })) {
+            return self.without_step(query);
         }
         let start = self.node(&query.static_term)?;
         let start = self.conform(start, plan.schema())?;
@@ -45,6 +48,16 @@ impl Lowering<'_> {
         let all =
             self.graph.add(Op::Recursive(Recursive { start, step, working, key, is_distinct: query.is_distinct }))?;
         self.graph.project(all, columns(0..width))
+    }
+
+    /// For a step that the optimiser has found to give no row.
+    fn without_step(&mut self, query: &logical::RecursiveQuery) -> Result<NodeId> {
+        let start = &query.static_term;
+        if !query.is_distinct {
+            return self.node(start);
+        }
+        let all_columns = start.schema().columns().into_iter().map(Expr::Column).collect();
+        self.node(&LogicalPlan::Aggregate(logical::Aggregate::try_new(start.clone(), all_columns, Vec::new())?))
     }
 
     /// The last round's rows, if that is what the scan reads.
