@@ -7,9 +7,12 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 
 fn adds_nulls(plan: &dyn ExecutionPlan) -> bool {
@@ -21,7 +24,18 @@ fn adds_nulls(plan: &dyn ExecutionPlan) -> bool {
         || plan.downcast_ref::<AggregateExec>().is_some_and(|it| !it.group_expr().is_single())
 }
 
+/// Where `b = 2`, DataFusion sorts by `a % b` for a window that is partitioned by `a % 2`, and then misses that order.
+fn partitions_by_expression(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    let bounded = plan.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
+    let calls = bounded.or(plan.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr)).unwrap_or_default();
+    calls.iter().flat_map(|call| call.partition_by()).any(|key| !key.is::<Column>())
+}
+
 pub(super) fn forget_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    if partitions_by_expression(&plan) && plan.children().into_iter().any(knows_equalities) {
+        let inputs = plan.children().into_iter().cloned().map(ForgetExec::over).collect();
+        return replace_children_if_necessary(plan, inputs).map(Transformed::yes);
+    }
     let has_constants = |input: &&Arc<dyn ExecutionPlan>| !input.equivalence_properties().constants().is_empty();
     // A grouping set can also put a NULL into one of two equal columns.
     let parts_equals = plan.is::<AggregateExec>() && knows_equalities(&plan);

@@ -87,3 +87,9 @@ fn a_distinct_count_frees_its_memory_when_it_spills() {
     assert!(bytes_kept(Nothing) < 10_000);
     assert!(bytes_kept(Rule("ReleaseDistinctSets")) > 800_000, "DataFusion is right without ReleaseDistinctSets");
 }
+
+#[test]
+fn a_window_is_partitioned_by_a_constant_that_a_column_equals() {
+    let window = "PARTITION BY y % 1, y ORDER BY k ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING";
+    is_wrong(Rule("Forget"), &format!("SELECT y, max(k) OVER ({window}) FROM r WHERE k = 1"), "1,1 5,1");
+}
