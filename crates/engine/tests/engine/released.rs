@@ -48,6 +48,8 @@ fn a_database_of_format_3_opens_whole() {
             ("SHOW INDEXES", "items_power_idx index"),
             ("SELECT id FROM items WHERE power = 8", "1"),
             ("FROM app.copied", "6000"),
+            // Its last update was of a column that the view does not read.
+            ("SELECT doc, squares FROM items, least_item", "{} 64"),
             (
                 "ALTER DATABASE RESET dialect; INSERT INTO items (id, size) VALUES (2, 'small'); FROM least_item",
                 "small 128",

@@ -41,6 +41,7 @@ GRANT SELECT (id), INSERT ON items TO PUBLIC;
 SET search_path = app;
 CREATE VIEW copied AS SELECT count(*) AS n FROM copy;
 INSERT INTO public.items (id, size) VALUES (1, 'large');
+UPDATE public.items SET doc = '{}';
 SQL
 "$evenkeel" backup db "$db"
 rm -rf "$db/leases" "$db/locks"
