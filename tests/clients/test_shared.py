@@ -177,7 +177,7 @@ def test_copy_reads_and_writes_objects(stopped, s3, lake):
     for ignored in ["in/_SUCCESS", "in/_temporary/1.csv", "inside.csv"]:
         s3.put(f"{lake}/{ignored}", "id,s\n9,no\n")
     stopped.succeeds("load", "t", f"{lake}/in", "--key", "id")
-    assert stopped.rows("SELECT * FROM t ORDER BY id") == ["1,a", "2,b", "3,c"]
+    assert stopped.rows("SELECT id, s, day FROM t ORDER BY id") == ["1,a,1", "2,b,1", "3,c,2"]
     stopped.succeeds("load", "u", f"{lake}/in/*/*.csv")
     assert "skipped" in stopped.succeeds("load", "u", f"{lake}/in/day=1/part 2.csv")
     assert stopped.rows("SELECT count(*) FROM u") == ["2"]

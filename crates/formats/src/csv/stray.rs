@@ -1,5 +1,7 @@
 //! Lines below a header that are no rows: the header again, where exports were joined; a total; a tool's footer.
 
+use std::collections::HashSet;
+
 use super::sample::is_number;
 use super::{Dialect, Header, is_blank};
 use crate::column::Cell;
@@ -102,7 +104,8 @@ impl Header {
         if self.admits(fields.len()) && fields.iter().enumerate().all(is_in_place) {
             return Some(Stray::Header);
         }
-        let shared = self.names.iter().filter(|name| fields.iter().any(|field| word(field) == name.trim())).count();
+        let words: HashSet<&str> = fields.iter().map(word).collect();
+        let shared = self.names.iter().filter(|name| words.contains(name.trim())).count();
         (shared > 1 && shared == fields.len().min(self.names.len())).then_some(Stray::OtherHeader)
     }
 }

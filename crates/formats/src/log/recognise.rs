@@ -1,5 +1,7 @@
 //! Tells a change format from its first records. A field that is a column of the table is data, not a sign.
 
+use std::collections::HashSet;
+
 use super::{debezium, delta_feed, maxwell};
 use crate::changes::Target;
 use crate::json::{Json, Tape};
@@ -41,11 +43,12 @@ pub(crate) fn field_prefix(names: &[&str], options: &ReadOptions, target: &Targe
         return None;
     }
     let is_data = |name: &str| target.schema.fields().iter().any(|field| fold(field.name()) == fold(name));
-    let has = |name: &str| names.contains(&name) && !is_data(name);
+    let present: HashSet<&str> = names.iter().copied().collect();
+    let has = |name: &str| present.contains(name) && !is_data(name);
     let is_prefix = |prefix: &&str| {
         let is_told = options.format == Some(Format::Debezium) || has("__deleted");
         let has_sign = |signs: &[&str]| signs.iter().any(|sign| has(&format!("{prefix}{sign}")));
-        let has_images = names.contains(&"after") || names.contains(&"before");
+        let has_images = present.contains("after") || present.contains("before");
         // Without a prefix, `op` with `lsn` is the format `changes`.
         match prefix.is_empty() {
             true => !has_images && (has_sign(&SIGNS) || is_told && has_sign(&["lsn"])),
@@ -53,7 +56,8 @@ pub(crate) fn field_prefix(names: &[&str], options: &ReadOptions, target: &Targe
             false => has_sign(&SIGNS) || has_sign(&["lsn", "deleted"]) || is_told && has_sign(&["ts_ms", "table"]),
         }
     };
-    names.iter().filter(|name| has(name)).filter_map(|name| name.strip_suffix("op")).find(is_prefix).map(str::to_owned)
+    let operations = names.iter().filter(|name| name.ends_with("op") && has(name));
+    operations.filter_map(|name| name.strip_suffix("op")).find(is_prefix).map(str::to_owned)
 }
 
 /// The same, from the first records of JSON.
