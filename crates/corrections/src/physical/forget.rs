@@ -7,7 +7,10 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::SetMonotonicity;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
@@ -24,11 +27,34 @@ fn adds_nulls(plan: &dyn ExecutionPlan) -> bool {
         || plan.downcast_ref::<AggregateExec>().is_some_and(|it| !it.group_expr().is_single())
 }
 
+fn window_calls(plan: &Arc<dyn ExecutionPlan>) -> &[Arc<dyn WindowExpr>] {
+    let bounded = plan.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
+    bounded.or(plan.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr)).unwrap_or_default()
+}
+
 /// Where `b = 2`, DataFusion sorts by `a % b` for a window that is partitioned by `a % 2`, and then misses that order.
 fn partitions_by_expression(plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let bounded = plan.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
-    let calls = bounded.or(plan.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr)).unwrap_or_default();
-    calls.iter().flat_map(|call| call.partition_by()).any(|key| !key.is::<Column>())
+    window_calls(plan).iter().flat_map(|call| call.partition_by()).any(|key| !key.is::<Column>())
+}
+
+/// DataFusion takes the results of `max`, `min` and `count` over a frame for sorted. They are not: a running `max` is NULL
+/// until its first value, and a sliding frame also loses rows.
+fn claims_false_order(call: &Arc<dyn WindowExpr>) -> bool {
+    let is_monotonic = |it: &AggregateFunctionExpr| it.set_monotonicity() != SetMonotonicity::NotMonotonic;
+    if let Some(sliding) = call.as_any().downcast_ref::<SlidingAggregateWindowExpr>() {
+        return is_monotonic(sliding.get_aggregate_expr());
+    }
+    let is_running = !call.get_window_frame().end_bound.is_unbounded();
+    let aggregate = call.as_any().downcast_ref().map(PlainAggregateWindowExpr::get_aggregate_expr);
+    is_running && aggregate.is_some_and(|it| is_monotonic(it) && it.is_nullable())
+}
+
+/// Forgets the order that a window wrongly claims for its results.
+pub(super) fn forget_window_order(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    match window_calls(&plan).iter().any(claims_false_order) {
+        true => Ok(Transformed::yes(ForgetExec::over(plan))),
+        false => Ok(Transformed::no(plan)),
+    }
 }
 
 pub(super) fn forget_constants(plan: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {

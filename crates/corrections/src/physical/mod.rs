@@ -20,7 +20,7 @@ use datafusion::physical_plan::joins::{
 };
 
 pub use self::forget::{ForgetExec, knows_equalities};
-use self::forget::{forget_constants, forget_equalities};
+use self::forget::{forget_constants, forget_equalities, forget_window_order};
 
 type Plan = Arc<dyn ExecutionPlan>;
 pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -47,6 +47,7 @@ pub fn physical_rules(is_for_cluster: bool, more: Vec<PhysicalRule>) -> Vec<Phys
     let sanity_check = stock.pop();
 
     let mut rules = vec![physical_rule("Forget", if is_for_cluster { forget_equalities } else { forget_constants })];
+    rules.push(physical_rule("ForgetWindowOrder", forget_window_order));
     rules.extend(stock.into_iter().map(statistics::without_distinct_counts));
     rules.push(physical_rule("RestoreSorts", sorts::restore_sorts));
     rules.extend(more);

@@ -93,3 +93,15 @@ fn a_window_is_partitioned_by_a_constant_that_a_column_equals() {
     let window = "PARTITION BY y % 1, y ORDER BY k ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING";
     is_wrong(Rule("Forget"), &format!("SELECT y, max(k) OVER ({window}) FROM r WHERE k = 1"), "1,1 5,1");
 }
+
+#[test]
+fn a_running_maximum_is_sorted_with_its_leading_nulls_last() {
+    let running = "max(nullif(y, 1)) OVER (ORDER BY y ROWS UNBOUNDED PRECEDING)";
+    is_wrong(Rule("ForgetWindowOrder"), &format!("SELECT {running} AS m FROM r ORDER BY m LIMIT 1"), "5");
+}
+
+#[test]
+fn a_sliding_count_is_sorted_where_it_falls() {
+    let sliding = "count(x) OVER (ORDER BY x ROWS 1 PRECEDING)";
+    is_wrong(Rule("ForgetWindowOrder"), &format!("SELECT {sliding} AS n FROM l ORDER BY n LIMIT 2"), "1 1");
+}
