@@ -88,6 +88,8 @@ class Relay(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Request)
         self.s3, self.trouble, self.rng = s3, 0, random.Random(1)
         self.requests, self.troubles = collections.Counter(), collections.Counter()
+        # The lengths of the answers to GET, by path.
+        self.sent = collections.defaultdict(list)
         self.on_request = lambda method, path: None
         # The status with which a request is refused, if any, and a change to each answer that is a listing.
         self.refusal = lambda method, path: None
@@ -132,6 +134,8 @@ class Request(http.server.BaseHTTPRequestHandler):
         reply = upstream.getresponse()
         content = reply.read()
         upstream.close()
+        if self.command == "GET":
+            relay.sent[self.path].append(len(content))
         headers = [it for it in reply.getheaders() if it[0].lower() != "transfer-encoding"]
         if "list-type=2" in self.path:
             content = relay.edit(content)
@@ -160,7 +164,9 @@ class Cluster:
     # An executor with no free core reports only every 5 seconds, and must not be taken for lost.
     EXECUTOR_TIMEOUT = 8
 
-    def __init__(self, environment):
+    def __init__(self, environment, flags=()):
+        """Each of its processes gets the `flags`."""
+        self.flags = flags
         self.folder, self.environment, self.processes = Path(tempfile.mkdtemp()), environment, []
         _, self.address = self.start("scheduler", "--listen", "127.0.0.1:0",
                                      "--executor-timeout", str(self.EXECUTOR_TIMEOUT))
@@ -168,7 +174,7 @@ class Cluster:
     def start(self, *arguments, environment=None):
         log = self.folder / f"{len(self.processes)}.log"
         with open(log, "w") as file:
-            process = subprocess.Popen([os.environ["EVENKEEL"], "cluster", *arguments], stderr=file,
+            process = subprocess.Popen([os.environ["EVENKEEL"], "cluster", *arguments, *self.flags], stderr=file,
                                        env={**os.environ, **(environment or self.environment)})
         self.processes.append(process)
 
@@ -187,10 +193,18 @@ class Cluster:
             executor.kill()
             executor.wait()
 
+    def logs(self):
+        return "".join(log.read_text() for log in self.folder.glob("*.log"))
+
+    def cpu_seconds(self):
+        """What the executors have used so far."""
+        fields = [Path(f"/proc/{it.pid}/stat").read_text().split() for it in self.processes[1:]]
+        return sum(int(it[13]) + int(it[14]) for it in fields) / os.sysconf("SC_CLK_TCK")
+
     def close(self):
         for process in self.processes:
             process.kill()
             process.wait()
-        logs = "".join(log.read_text() for log in self.folder.glob("*.log"))
+        logs = self.logs()
         shutil.rmtree(self.folder)
         assert "panicked" not in logs, logs

@@ -1,7 +1,9 @@
 """Object stores that are slow, lack a request, or hold keys that are no paths."""
 
+import io
 import threading
 
+import pyarrow.parquet
 import pytest
 
 TABLE = "CREATE TABLE t (id BIGINT PRIMARY KEY, s TEXT) WITH (retention = '0 seconds')"
@@ -65,3 +67,33 @@ def test_upkeep_passes_over_a_key_that_is_no_path(stopped, relay, s3, lake):
     stopped.cli(f"{TABLE}; INSERT INTO t {ROWS}; UPDATE t SET s = s || '!'; OPTIMIZE; VACUUM")
     left = s3.list(f"{lake}/db/data")
     assert len(left) == 2 and stray in left
+
+
+def test_a_parquet_object_is_read_by_ranges(stopped, relay, s3, lake):
+    ids = list(range(400_000))
+    table = pyarrow.table({"id": ids, "n": [id * id % 1_000_003 for id in ids]})
+    url = f"{lake}/a.parquet"
+
+    def put(rows, **options):
+        pyarrow.parquet.write_table(rows, content := io.BytesIO(), use_dictionary=False, compression="none", **options)
+        s3.put(url, content.getvalue())
+        return content.getvalue()
+
+    # There is nowhere to copy it to. Each row group is decoded in two slices, which share one request.
+    stopped.environment = {**relay.environment(), "TMPDIR": str(stopped.folder / "missing")}
+    content = put(table, row_group_size=200_000)
+    stopped.succeeds("load", "t", url, "--key", "id")
+    assert stopped.rows("SELECT count(*), sum(n) FROM t") == [f"400000,{sum(table['n'].to_pylist())}"]
+    (lengths,) = [lengths for path, lengths in relay.sent.items() if path.endswith("a.parquet")]
+    assert sum(lengths) < len(content) * 1.1 and max(lengths) < len(content) * 0.51
+
+    put(table.slice(0, 3000), row_group_size=1)
+    assert "3000 inserted" in stopped.succeeds("load", "long_footer", url)
+    for damaged in (content[:-100], content[:1_000_000] + content[-2000:], content[:-8] + b"\xff\xff\xff\x7fPAR1"):
+        s3.put(url, damaged)
+        assert "cut off or damaged" in stopped.fails("load", "damaged", url)
+
+    s3.put(url, content)
+    relay.requests.clear()
+    relay.on_request = lambda method, path: method == "GET" and relay.requests["GET"] == 3 and put(table.slice(1))
+    assert "replaced while it was being read" in stopped.fails("load", "t", url)

@@ -6,6 +6,7 @@ mod columnar;
 mod encoding;
 mod layout;
 mod parquet;
+mod parquet_object;
 mod parquet_types;
 mod paths;
 mod spool;

@@ -8,10 +8,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
+use evenkeel_io::files::OpenObject;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
+use parquet::file::reader::ChunkReader;
 use tempfile::NamedTempFile;
 
+use super::parquet_object::{Fetched, ParquetObject};
 use super::parquet_types::Meanings;
 use super::{Block, Bytes};
 use crate::error::{Error, Result};
@@ -21,7 +24,7 @@ const SLICE_BYTES: u64 = 16 << 20;
 
 pub(crate) struct ParquetFile {
     name: String,
-    path: PathBuf,
+    place: Place,
     size: u64,
     metadata: ArrowReaderMetadata,
     meanings: Meanings,
@@ -29,6 +32,11 @@ pub(crate) struct ParquetFile {
     schema: SchemaRef,
     /// The copy of a stream, which is deleted with this.
     copy: Option<NamedTempFile>,
+}
+
+enum Place {
+    Disk(PathBuf),
+    Object(ParquetObject),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,11 +56,21 @@ fn damaged(name: &str, cause: impl Display) -> Error {
 
 impl ParquetFile {
     pub(crate) fn open(name: &str, path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|cause| Error::io(name, cause))?;
-        let size = file.metadata().map_err(|cause| Error::io(name, cause))?.len();
-        let (metadata, meanings) = guarded(name, || Meanings::load(&file))?;
+        let failed = |cause| Error::io(name, cause);
+        let ((metadata, meanings), size, place) = match OpenObject::at(path).map_err(failed)? {
+            Some(object) => {
+                let size = object.size();
+                let object = ParquetObject::open(object).map_err(failed)?;
+                (guarded(name, || Meanings::load(object.tail()))?, size, Place::Object(object))
+            }
+            None => {
+                let file = File::open(path).map_err(failed)?;
+                let size = file.metadata().map_err(failed)?.len();
+                (guarded(name, || Meanings::load(&file))?, size, Place::Disk(path.to_owned()))
+            }
+        };
         let schema = meanings.restore(&RecordBatch::new_empty(metadata.schema().clone()))?.schema();
-        Ok(Self { name: name.to_owned(), path: path.to_owned(), size, metadata, meanings, schema, copy: None })
+        Ok(Self { name: name.to_owned(), place, size, metadata, meanings, schema, copy: None })
     }
 
     /// Parquet is read from its end, so a stream is first copied to a file.
@@ -102,8 +120,20 @@ impl ParquetFile {
         if slice.rows == 0 {
             return Ok(RecordBatch::new_empty(self.schema().clone()));
         }
-        // Clones of one handle would share its position.
-        let file = File::open(&self.path).map_err(|cause| Error::io(&self.name, cause))?;
+        let failed = |cause| Error::io(&self.name, cause);
+        let object = match &self.place {
+            // Clones of one handle would share its position.
+            Place::Disk(path) => return self.decode(File::open(path).map_err(failed)?, slice),
+            Place::Object(object) => object,
+        };
+        let fetched = object.group(slice.group, self.metadata.metadata().row_group(slice.group), slice.rows);
+        match fetched.map_err(|cause| failed(std::io::Error::other(cause)))? {
+            Fetched::Held(bytes) => self.decode(bytes, slice),
+            Fetched::Spilled(file) => self.decode(file.reopen().map_err(failed)?, slice),
+        }
+    }
+
+    fn decode(&self, file: impl ChunkReader + 'static, slice: Slice) -> Result<RecordBatch> {
         let decoded = guarded(&self.name, || {
             let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
             if slice.rows as i64 != self.metadata.metadata().row_group(slice.group).num_rows() {

@@ -9,7 +9,6 @@
 //!
 //! The file's leaf columns are in the order in which a walk meets the leaves of its Arrow types.
 
-use std::fs::File;
 use std::slice::Iter;
 use std::sync::Arc;
 
@@ -20,6 +19,7 @@ use arrow::datatypes::{
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::ParquetError;
+use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use crate::convert::uuids;
@@ -45,7 +45,7 @@ pub(super) struct Meanings(Vec<Meaning>);
 
 impl Meanings {
     /// Reads a footer, and sets the decoder up to lose nothing.
-    pub(super) fn load(file: &File) -> Result<(ArrowReaderMetadata, Self), ParquetError> {
+    pub(super) fn load(file: &impl ChunkReader) -> Result<(ArrowReaderMetadata, Self), ParquetError> {
         let mut metadata = ArrowReaderMetadata::load(file, ArrowReaderOptions::new())?;
         let footer = metadata.metadata().file_metadata();
         let is_duckdb = footer.created_by().is_some_and(|writer| writer.starts_with("DuckDB"));

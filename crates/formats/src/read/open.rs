@@ -41,7 +41,7 @@ impl Opening {
     pub(super) fn file(&self, path: &Path) -> Result<Batches> {
         let content = self.unpack_file(path)?;
         match content.container {
-            Container::Parquet if is_regular(path) && !content.compressed && !files::is_remote(path) => {
+            Container::Parquet if is_regular(path) && !content.compressed => {
                 self.progress.reset();
                 self.parquet(ParquetFile::open(&self.name, path)?)
             }

@@ -17,6 +17,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+pub use self::download::OpenObject;
 pub use self::lent::object_store;
 use self::object::Object;
 
@@ -75,8 +76,8 @@ pub fn list_all(folder: &Path) -> Result<Vec<Entry>> {
 
 /// An object that is replaced while it is read gives an error, never a mixture.
 pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
-    Ok(match Object::at(path)? {
-        Some(object) => Box::new(download::Download::start(object)?),
+    Ok(match OpenObject::at(path)? {
+        Some(object) => Box::new(object.read_all()),
         None => Box::new(File::open(path)?),
     })
 }
