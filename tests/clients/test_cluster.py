@@ -3,11 +3,14 @@
 import contextlib
 import os
 import random
+import subprocess
 import threading
 import time
 
+import psycopg
 import pytest
 import shared
+from conftest import wait_until
 
 SCHEMA = """
 CREATE TABLE sales (day DATE, sku BIGINT, qty BIGINT, price DECIMAL(9, 2), note TEXT, seen TIMESTAMPTZ DEFAULT now(),
@@ -53,7 +56,7 @@ class Pair:
 
     def same(self, sql, status=0):
         here, there = self.embedded.command("sql", "--format", "csv", "-c", sql), self.on_cluster(sql)
-        assert (there.returncode, there.stdout, there.stderr) == (here.returncode, here.stdout, here.stderr)
+        assert (there.returncode, there.stdout, there.stderr) == (here.returncode, here.stdout, here.stderr), there.stderr
         assert here.returncode == status, here.stderr
         return here.stdout + here.stderr
 
@@ -167,3 +170,34 @@ def test_no_row_comes_twice_whichever_stage_loses_an_executor(pair, cluster, s3,
         done = pair.on_cluster(query)
         killer.join()
         assert done.stdout == expected, done.stderr
+
+
+def test_a_cancelled_job_stops(stopped):
+    stopped.cli("CREATE TABLE t AS SELECT value AS id FROM range(1000000)")
+    endless = "SELECT sum(a.id * b.id % 7) FROM t a, t b"
+    with contextlib.closing(shared.Cluster({})) as cluster:
+        cluster.add_executor(cores=1)
+        flags = ["--cluster", cluster.address, "--cluster-tasks", "2"]
+
+        def wait_for_work():
+            before = cluster.cpu_seconds()
+            wait_until(lambda: cluster.cpu_seconds() > before + 1)
+
+        def check_that_it_stops():
+            # The executor's one core must come free for this.
+            assert "1000000" in stopped.succeeds("sql", *flags, "-c", "SELECT count(id + 1) FROM t")
+            before = cluster.cpu_seconds()
+            time.sleep(0.5)
+            assert cluster.cpu_seconds() < before + 0.2
+
+        with stopped.start(*flags).connect() as connection:
+            threading.Thread(target=lambda: (wait_for_work(), connection.cancel())).start()
+            with pytest.raises(psycopg.errors.QueryCanceled):
+                connection.execute(endless)
+            check_that_it_stops()
+        with subprocess.Popen([os.environ["EVENKEEL"], "sql", "db", *flags, "-c", endless], cwd=stopped.folder) as client:
+            try:
+                wait_for_work()
+            finally:
+                client.kill()
+        check_that_it_stops()

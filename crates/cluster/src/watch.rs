@@ -1,23 +1,34 @@
-//! Fails a job that nothing works on and nothing will, so that its client does not wait for ever.
+//! Ends a job that its client has left, and fails one that nothing works on and nothing will.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::scheduler_server::SchedulerServer;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 
-pub async fn fail_stalled_jobs(
+use crate::audit::Audited;
+
+const PERIOD: Duration = Duration::from_millis(250);
+
+pub async fn watch_jobs(
     scheduler: SchedulerServer<LogicalPlanNode, PhysicalPlanNode>,
     cluster: BallistaCluster,
+    jobs: Arc<Audited>,
     patience: Duration,
 ) {
     let mut stalled_since = HashMap::new();
     loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(PERIOD).await;
         let has_executors = !cluster.cluster_state().registered_executor_metadata().await.is_empty();
         let earlier = std::mem::take(&mut stalled_since);
         for (id, running) in scheduler.state.task_manager.get_running_job_cache().iter() {
+            if jobs.is_abandoned(id) {
+                tracing::warn!("job {id} is cancelled, because its client has left");
+                let _ = scheduler.cancel_job(id.clone()).await;
+                continue;
+            }
             let job = running.execution_graph.read().await;
             if !job.running_tasks().is_empty() || (has_executors && job.available_tasks() > 0) {
                 continue;

@@ -15,12 +15,8 @@ pub struct Cli {
     /// Keep to this much memory, such as 512MB or 2GB, by spilling to disk
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 100)]
     pub memory_limit: Option<usize>,
-    /// Run large queries, view builds and dumps on the cluster with this scheduler
-    #[arg(long, global = true, value_name = "HOST:PORT", display_order = 101)]
-    cluster: Option<String>,
-    /// Into how many tasks to cut each stage there; about the cluster's cores
-    #[arg(long, global = true, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u16).range(2..=4096), display_order = 102)]
-    cluster_tasks: u16,
+    #[command(flatten)]
+    pub cluster: crate::cluster::ClusterArgs,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -286,9 +282,7 @@ impl Cli {
 
     pub fn config(&self) -> crate::failure::Result<Config> {
         let config = self.memory_limit.into_iter().fold(Config::default(), Config::with_memory_limit);
-        self.cluster
-            .iter()
-            .try_fold(config, |config, address| crate::cluster::attach(config, address, self.cluster_tasks.into()))
+        self.cluster.attach(config)
     }
 }
 

@@ -47,7 +47,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Rollback(args) => deploy::rollback(args, config),
         Command::Deployments { database, number, format } => deploy::deployments(&database, number, format, config),
         Command::Serve(args) => serve::run(args, config),
-        Command::Cluster(process) => cluster::run(process, &config),
+        Command::Cluster(process) => cluster::run(process, &cli.cluster, &config),
         Command::Demo(args) => demo::run(args, config),
     }
 }

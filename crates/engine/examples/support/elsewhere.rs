@@ -16,7 +16,7 @@ pub fn prepare(folder: &Path, config: Config) -> Result<Config> {
         )?;
     }
     match var("TEST_CLUSTER") {
-        Ok(address) => Ok(config.with_cluster(evenkeel_cluster::Client::new(&address, 3)?)),
+        Ok(address) => Ok(config.with_cluster(evenkeel_cluster::Client::new(&address, 3, &Default::default())?)),
         Err(_) => Ok(config),
     }
 }

@@ -41,7 +41,7 @@ fn of_operator(text: &str) -> Option<Error> {
     let has = |name| variant.contains(name);
     Some(match () {
         // The executor that had its input was lost, which says nothing about the data.
-        () if message.starts_with("Ipc error") => return None,
+        () if message.contains("Ipc error: ") || message.contains("hyper::Error(") => return None,
         () if has("DivideByZero") => ArrowError::DivideByZero.into(),
         () if has("ArithmeticOverflow") => ArrowError::ArithmeticOverflow(message).into(),
         () if has("CastError") => ArrowError::CastError(message).into(),
@@ -65,6 +65,7 @@ mod tests {
         let failed =
             |cause: &str| decode(DataFusionError::Execution(format!("runtime execution error: Execution({cause:?})")));
         assert!(failed("Ipc error: h2 protocol error").may_pass());
+        assert!(failed("Arrow error: Ipc error: h2 protocol error").may_pass());
         assert!(!failed("a value is out of range").may_pass());
     }
 }

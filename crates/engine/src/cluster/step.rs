@@ -14,10 +14,11 @@ use datafusion::common::{Result, Statistics, internal_datafusion_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{Distribution, EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs,
 };
+use evenkeel_error::interrupt::Interrupt;
 use evenkeel_store::{ColumnId, TableDef};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
@@ -74,6 +75,15 @@ pub(crate) struct StepExec {
     input: Plan,
     worker: Option<Arc<dyn RunsSteps>>,
     properties: Arc<PlanProperties>,
+}
+
+/// A step's thread cannot be aborted, so it is told when nobody waits for its rows any more.
+struct CancelsOnDrop(Arc<Interrupt>);
+
+impl Drop for CancelsOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 impl Destination {
@@ -183,6 +193,8 @@ impl ExecutionPlan for StepExec {
         let (own, mut input) = (self.clone(), self.input.execute(partition, context)?);
         let mut output = RecordBatchReceiverStream::builder(self.schema(), 2);
         let (sender, runtime) = (output.tx(), tokio::runtime::Handle::current());
+        let interrupt = Arc::new(Interrupt::default());
+        let wanted = CancelsOnDrop(interrupt.clone());
         output.spawn_blocking(move || {
             // The input's own error goes on as it is, since Ballista can mend some of them.
             let mut input_error = None;
@@ -193,10 +205,12 @@ impl ExecutionPlan for StepExec {
                     cut_off()
                 })
             });
-            let done = worker.run(&own, &mut batches, &|batch| sender.blocking_send(Ok(batch)).map_err(|_| cut_off()));
+            let emit = |batch| sender.blocking_send(Ok(batch)).map_err(|_| cut_off());
+            let done = Interrupt::scope(Some(interrupt), || worker.run(&own, &mut batches, &emit));
             done.map_err(|error| input_error.unwrap_or_else(|| failure::encode(&error)))
         });
-        Ok(output.build())
+        let batches = output.build().inspect(move |_| _ = &wanted);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 
     fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
