@@ -8,6 +8,7 @@ from pathlib import Path
 import assertions
 import catalog
 import embedded
+import files
 import growth
 import jobs
 import latency
@@ -37,6 +38,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "lookup": latency.single_rows,
     "scan": latency.masked_scan,
     "catalog": catalog.many_objects,
+    "files": files.many_files,
     "tpch": tpch.views,
     "nexmark": nexmark.pipelines,
     "server": server.mixed_load,

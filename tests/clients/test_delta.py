@@ -56,6 +56,25 @@ def test_the_log_is_checkpointed_and_stays_short(stopped):
     assert len(list((stopped.folder / "db/delta/t/_delta_log").glob("*.json"))) < 60
 
 
+def test_a_table_in_manifests_is_published_by_those_that_change(stopped):
+    def lists():
+        return {file.name for file in (stopped.folder / "db/delta/t/_evenkeel").iterdir()}
+
+    # So little memory cuts each insert into more than 64 files.
+    rows = "SELECT value, 0, repeat('x', 2000) FROM range({}, {})"
+    stopped.succeeds("sql", "--memory-limit", "16MB", "-c", f"""
+        CREATE TABLE t (id BIGINT PRIMARY KEY, n INT, s TEXT) WITH (publish = 'delta', retention = '0');
+        INSERT INTO t {rows.format(0, 50000)}; INSERT INTO t {rows.format(50000, 100000)}""")
+    check(stopped, "t")
+    before = lists()
+    stopped.cli("UPDATE t SET n = 1 WHERE id = 7")
+    assert (len(before), len(lists()), len(before & lists())) == (2, 2, 1)
+    assert (len(actions(stopped, "remove")), len(linked(stopped, "t")) > 128) == (1, True)
+    stopped.cli(";".join(f"DELETE FROM t WHERE id = {n * 4000}; VACUUM t" for n in range(21)) + "; DELETE FROM t WHERE id > 60000")
+    assert (stopped.folder / "db/delta/t/_delta_log/_last_checkpoint").exists()
+    check(stopped, "t")
+
+
 @pytest.mark.parametrize("statement", [
     """CREATE TABLE u (p INT, "P" INT) WITH (publish = 'delta')""",
     """CREATE TABLE u WITH (publish = 'delta') AS SELECT [{'p': 1, 'P': 2}] AS s""",

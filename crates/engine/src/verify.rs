@@ -33,7 +33,7 @@ pub(crate) fn run(db: &Arc<Shared>) -> Result<Verification> {
     for object in snapshot.objects().chain(snapshot.dropped()).filter(|object| object.definition.table.is_some()) {
         let table = work.txn.table_of(object)?;
         found.tables += usize::from(object.dropped.is_none() && catalog::kind(object) == Some(ObjectKind::Table));
-        found.files += table.segments().iter().filter(|segment| segment.file.is_some()).count();
+        found.files += table.size().files;
         found.problems.extend(table.problems());
     }
     for object in snapshot.objects() {

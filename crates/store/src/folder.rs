@@ -1,6 +1,5 @@
 //! The database's folder, and the place of its data files. All but a backup's copies pass through here.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::ops::Range;
@@ -131,10 +130,9 @@ impl Folder {
         self.cache().iter().for_each(|cache| cache.forget(&self.data(name)));
     }
 
-    pub fn uncache_all_but(&self, kept: &HashSet<&str>) -> Result<()> {
+    /// Deletes the cached blocks of these files so that no crash brings them back.
+    pub fn uncache_for_good(&self, names: &[String]) -> Result<()> {
         let cache = self.root.join("cache");
-        let mut names = self.list("cache")?;
-        names.retain(|name| !kept.contains(name.as_str()));
         for path in names.iter().map(|name| cache.join(name)) {
             files::remove_folder(&path).map_err(|cause| Error::io("delete", &path, cause))?;
         }

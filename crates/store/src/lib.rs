@@ -16,11 +16,14 @@ mod mask;
 mod object;
 mod opaque;
 mod parcel;
+mod parts;
 mod position;
+mod post;
 mod read;
 mod record;
 mod segment;
 mod sharing;
+mod side_file;
 mod site;
 mod snapshot;
 mod sort;
@@ -41,7 +44,8 @@ pub use object::{Comments, Definition, Hold, Name, Object, ObjectId, Progress, S
 pub use opaque::Opaque;
 pub use position::sequence_positions;
 pub use read::{
-    Change, ChangeKind, Clock, Endings, Found, FrameIter, KeySet, Pruner, StoredRows, Stretch, Table, Task,
+    Change, ChangeKind, Clock, Endings, Found, FrameIter, KeySet, Pruner, Size, StoredGroup, StoredRows, Stretch,
+    Table, Task,
 };
 pub use segment::{SegmentInfo, ZoneStats};
 pub use sharing::Locks;

@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock};
 use roaring::RoaringBitmap;
 
 use crate::record::Reason;
-use crate::segment::{Class, Segment};
+use crate::segment::{Class, FileRef, Segment};
+use crate::side_file::{self, Span};
 use crate::store::{Context, get_or_try_init};
 use crate::system::{self, ORDINAL, VERSION};
 use crate::varint::{push_signed_varint, signed_varint};
@@ -24,11 +25,13 @@ pub(crate) struct End {
 
 #[derive(Debug)]
 pub(crate) struct Mask {
-    /// The id of its blob in the catalog; `None` until it is committed.
+    /// The id of its blob in the catalog; `None` until it is committed, and once it is in a manifest.
     pub blob: Option<i64>,
     pub first: Version,
     pub last: Version,
     pub count: u32,
+    /// Its manifest, and its place there.
+    listed: Option<(Arc<FileRef>, Span)>,
     body: OnceLock<Body>,
 }
 
@@ -49,16 +52,26 @@ impl Body {
 impl Mask {
     pub fn received(first: Version, last: Version, bytes: &[u8]) -> Result<Self> {
         let body = Body::decode(bytes)?;
-        Ok(Self { blob: None, first, last, count: body.rows.len() as u32, body: body.into() })
+        Ok(Self { blob: None, first, last, count: body.rows.len() as u32, listed: None, body: body.into() })
     }
 
     /// Rows that have ended for every reader. It does not say when or why.
     pub fn timeless(rows: RoaringBitmap) -> Self {
-        Self { blob: None, first: 0, last: 0, count: rows.len() as u32, body: Body { rows, ends: Vec::new() }.into() }
+        let count = rows.len() as u32;
+        Self { blob: None, first: 0, last: 0, count, listed: None, body: Body { rows, ends: Vec::new() }.into() }
     }
 
     pub fn stored(blob: i64, first: Version, last: Version, count: u32) -> Self {
-        Self { blob: Some(blob), first, last, count, body: OnceLock::new() }
+        Self { blob: Some(blob), first, last, count, listed: None, body: OnceLock::new() }
+    }
+
+    pub fn listed(manifest: Arc<FileRef>, span: Span, (first, last): (Version, Version), count: u32) -> Self {
+        Self { blob: None, first, last, count, listed: Some((manifest, span)), body: OnceLock::new() }
+    }
+
+    /// One mask with the ends of all of `masks`.
+    pub fn merged(context: &Context, masks: &[Arc<Self>]) -> Result<Self> {
+        Self::new(masks.iter().map(|mask| mask.ends(context)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// This mask once it is in the catalog, with versions that are `shift` higher.
@@ -81,11 +94,14 @@ impl Mask {
             previous = end.ordinal;
         }
         let body = Body { rows, ends: lz4_flex::compress_prepend_size(&encoded) };
-        Ok(Self { blob: None, first, last, count: ends.len() as u32, body: OnceLock::from(body) })
+        Ok(Self { blob: None, first, last, count: ends.len() as u32, listed: None, body: OnceLock::from(body) })
     }
 
     fn body(&self, context: &Context) -> Result<&Body> {
-        get_or_try_init(&self.body, || Body::decode(&context.blob(self.blob)?))
+        get_or_try_init(&self.body, || match &self.listed {
+            Some((manifest, span)) => Body::decode(&side_file::attachment(&context.folder, manifest, span)?),
+            None => Body::decode(&context.blob(self.blob)?),
+        })
     }
 
     pub fn encode(&self, context: &Context) -> Result<Vec<u8>> {
@@ -218,5 +234,5 @@ impl Orphans {
 }
 
 fn unreadable() -> Error {
-    Error::Corrupt("a mask in the catalog is unreadable".into())
+    Error::Corrupt("a mask is unreadable".into())
 }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use crate::mask::Masks;
-use crate::segment::{Class, Segment};
+use crate::parts::Parts;
 use crate::updates::Updates;
 use crate::{Column, ColumnId, ErasedKeys, Error, Opaque, Result};
 
@@ -221,23 +220,6 @@ fn is_zero(version: &Version) -> bool {
     *version == 0
 }
 
-/// A segment as one table holds it.
-#[derive(Clone, Debug)]
-pub(crate) struct Part {
-    pub segment: Arc<Segment>,
-    pub masks: Arc<Masks>,
-}
-
-impl Part {
-    pub fn new(segment: Segment) -> Self {
-        Self { segment: Arc::new(segment), masks: Arc::default() }
-    }
-
-    pub fn unmasked(&self) -> u64 {
-        u64::from(self.segment.meta.rows) - self.masks.count()
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Object {
     pub id: ObjectId,
@@ -256,7 +238,7 @@ pub struct Object {
     pub(crate) layout: i64,
     pub(crate) expired: Arc<Expired>,
     pub(crate) updates: Option<Arc<Updates>>,
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Parts,
 }
 
 impl Object {
@@ -269,15 +251,11 @@ impl Object {
     }
 
     pub fn row_count(&self) -> u64 {
-        self.parts_of(Class::Rows).map(|(_, part)| part.unmasked()).sum()
+        self.parts.row_count()
     }
 
     /// The oldest version whose rows are all still stored, whatever the table's retention promises.
     pub fn floor(&self) -> Version {
         self.expired.floor
-    }
-
-    pub(crate) fn parts_of(&self, class: Class) -> impl Iterator<Item = (usize, &Part)> {
-        self.parts.iter().enumerate().filter(move |(_, part)| part.segment.meta.class == class)
     }
 }

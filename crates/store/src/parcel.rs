@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
 use crate::mask::{Mask, Masks};
-use crate::object::{Expired, Part};
+use crate::object::Expired;
+use crate::parts::{Listed, Part, Parts, Root, RootRef};
 use crate::segment::{FileRef, Meta, Segment};
 use crate::sharing::Lease;
 use crate::store::Context;
@@ -39,7 +40,10 @@ pub(crate) struct PackedTable {
     written: Version,
     version: Version,
     provisional: (Version, i64),
-    parts: Vec<(PackedSegment, Vec<PackedMask>)>,
+    /// The worker reads from the storage the manifests that it needs.
+    root: Option<RootRef>,
+    amendments: Vec<(usize, Vec<PackedMask>)>,
+    loose: Vec<(PackedSegment, Vec<PackedMask>)>,
 }
 
 impl PackedSegment {
@@ -48,7 +52,7 @@ impl PackedSegment {
     }
 }
 
-fn malformed() -> Error {
+pub(crate) fn malformed() -> Error {
     Error::Internal("a message within the cluster is malformed".into())
 }
 
@@ -91,6 +95,10 @@ impl Parcel {
         Ok(PackedMask(mask.first, mask.last, self.attach(mask.encode(context)?)))
     }
 
+    fn pack_masks(&mut self, context: &Context, masks: &Masks) -> Result<Vec<PackedMask>> {
+        masks.list.iter().map(|mask| self.pack_mask(context, mask)).collect()
+    }
+
     /// With `adopter`, its files are deleted unless they are committed.
     pub fn segment(&self, packed: PackedSegment, adopter: Option<&Context>) -> Result<Segment> {
         Segment::received(packed.0, self.attachment(packed.1)?, adopter.map(|context| &context.folder))
@@ -100,13 +108,23 @@ impl Parcel {
         Mask::received(packed.0, packed.1, &self.attachment(packed.2)?)
     }
 
+    fn masks(&self, packed: &[PackedMask]) -> Result<Arc<Masks>> {
+        let masks = packed.iter().map(|mask| self.mask(mask).map(Arc::new)).collect::<Result<Vec<_>>>()?;
+        Ok(Masks::default().adding(masks))
+    }
+
     /// The table as if it had only `parts`.
-    pub fn pack_table(&mut self, table: &Table, parts: &[Part]) -> Result<PackedTable> {
+    pub fn pack_table(&mut self, table: &Table, parts: &Parts) -> Result<PackedTable> {
         let (context, object, config) = (&table.context, &table.object, &table.context.config);
-        let mut pack = |part: &Part| {
-            let masks = part.masks.list.iter().map(|mask| self.pack_mask(context, mask)).collect::<Result<_>>()?;
-            Ok((self.pack_segment(context, &part.segment)?, masks))
-        };
+        context.read_summaries(object.id, parts.loose.iter())?;
+        let mut amendments = Vec::new();
+        for (index, masks) in parts.listed.iter().flat_map(|listed| listed.amendments.within(..)) {
+            amendments.push((index, self.pack_masks(context, masks)?));
+        }
+        let mut loose = Vec::new();
+        for part in &parts.loose {
+            loose.push((self.pack_segment(context, &part.segment)?, self.pack_masks(context, &part.masks)?));
+        }
         Ok(PackedTable {
             storage: context.folder.storage().to_string_lossy().into_owned(),
             lease: table.pin.lease_name,
@@ -122,23 +140,29 @@ impl Parcel {
             written: object.written,
             version: table.version,
             provisional: table.provisional,
-            parts: parts.iter().map(&mut pack).collect::<Result<_>>()?,
+            root: parts.root().map(|root| root.reference.clone()),
+            amendments,
+            loose,
         })
     }
 
     /// `worker` lends its folder, its cache and its memory limit.
     pub fn table(&self, worker: &Store, packed: PackedTable) -> Result<Table> {
-        let PackedTable { storage, lease, sizes, id, definition, expired, written, version, provisional, parts } =
-            packed;
+        let PackedTable { storage, lease, sizes, id, definition, expired, written, version, provisional, .. } = packed;
         let (own, mut config) = (&worker.context, worker.context.config.clone());
         (config.chunk_rows, config.page_rows, config.inline_bytes) = sizes;
         let (folder, lease) = (Arc::new(own.folder.reaching(Path::new(&storage))), Lease::borrowed(lease));
         let (catalog, pin) = (Catalog::out_of_reach(folder.clone()), Arc::new(lease.pin(0)));
-        let context = Context::new(config, folder, catalog, own.registry.clone(), lease, own.memo.clone());
-        let unpack = |(segment, masks): (PackedSegment, Vec<PackedMask>)| {
-            let masks = masks.iter().map(|mask| self.mask(mask).map(Arc::new)).collect::<Result<Vec<_>>>()?;
-            Ok(Part { segment: Arc::new(self.segment(segment, None)?), masks: Masks::default().adding(masks) })
-        };
+        let mut context = Context::new(config, folder, catalog, own.registry.clone(), lease, own.memo.clone());
+        context.manifests_read = own.manifests_read.clone();
+        let mut parts =
+            Parts { listed: packed.root.map(|root| Listed::new(Root::new(root, written))), loose: Vec::new() };
+        for (segment, masks) in packed.loose {
+            parts.loose.push(Part { segment: Arc::new(self.segment(segment, None)?), masks: self.masks(&masks)? });
+        }
+        for (index, masks) in packed.amendments {
+            parts.set_loose_masks(index, self.masks(&masks)?);
+        }
         let object = Object {
             id,
             definition,
@@ -151,7 +175,7 @@ impl Parcel {
             layout: 0,
             expired,
             updates: None,
-            parts: parts.into_iter().map(unpack).collect::<Result<_>>()?,
+            parts,
         };
         Ok(Table::new(Arc::new(context), pin, Arc::new(object), provisional)?.at(version))
     }

@@ -1,15 +1,16 @@
 //! An open database.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::catalog::Catalog;
 use crate::folder::{Folder, INCOMING};
 use crate::latest::Latest;
+use crate::parts::Part;
 use crate::segment::Memo;
 use crate::sharing::{Lease, Machine, Registry, Server, Watchers, writer_of};
 use crate::{
@@ -21,11 +22,15 @@ pub struct Config {
     /// Sorts keep a quarter of this in memory, and work in chunks that are a small fraction of it. An eighth is for
     /// what has been read from files.
     pub memory_limit: usize,
-    /// The most rows that are sorted or applied at once, and so the most in a file.
+    /// The most rows that are sorted or applied at once: a chunk.
     pub chunk_rows: usize,
     pub page_rows: usize,
     /// A segment up to this size is kept in the catalog.
     pub inline_bytes: usize,
+    /// The most files in a manifest. A run of a sixteenth as many is listed in one, and is not merged again.
+    pub manifest_files: usize,
+    /// The most rows in a file. Only a very large table has files of more than one chunk.
+    pub file_rows: usize,
     /// Microseconds since 1970.
     pub clock: Arc<dyn Fn() -> i64 + Send + Sync>,
     /// Gives what can end the work of the thread that calls it.
@@ -42,6 +47,8 @@ impl Default for Config {
             chunk_rows: 1 << 20,
             page_rows: 2048,
             inline_bytes: 128 << 10,
+            manifest_files: 1024,
+            file_rows: 8 << 20,
             clock: Arc::new(clock),
             stop: Stop::default,
             keeper: |_, table| table,
@@ -60,6 +67,7 @@ pub(crate) struct Context {
     pub latest: Latest,
     /// Of sorted runs in memory.
     pub sort_bytes: AtomicUsize,
+    pub manifests_read: Arc<AtomicU64>,
     pub watchers: Watchers,
 }
 
@@ -81,12 +89,28 @@ impl Context {
             lease,
             latest: Latest::default(),
             sort_bytes: AtomicUsize::new(0),
+            manifests_read: Arc::default(),
             watchers: Watchers::default(),
         }
     }
 
     pub fn blob(&self, id: Option<i64>) -> Result<Vec<u8>> {
         self.catalog.blob(id.ok_or_else(|| Error::Corrupt("a segment has neither a file nor rows".into()))?)
+    }
+
+    /// Fetches the summaries that these loose files of `object` lack with one query, if they are many.
+    pub fn read_summaries<'a>(&self, object: ObjectId, parts: impl Iterator<Item = &'a Part>) -> Result<()> {
+        const FEW: usize = 3;
+        let lacking = parts.filter_map(|part| Some((part.segment.id?, part)).filter(|_| part.segment.lacks_summary()));
+        let lacking: BTreeMap<i64, &Part> = lacking.collect();
+        let (Some(&first), Some(&last)) = (lacking.keys().next(), lacking.keys().next_back()) else { return Ok(()) };
+        if lacking.len() <= FEW {
+            return Ok(());
+        }
+        for (id, bytes) in self.catalog.summaries(object, first..=last)? {
+            lacking.get(&id).map_or(Ok(()), |part| part.segment.take_summary(bytes))?;
+        }
+        Ok(())
     }
 
     pub fn stop(&self) -> Stop {
@@ -99,7 +123,12 @@ impl Context {
 
     /// A worker holds several copies of its chunk at a time: as read, sorted, applied and encoded.
     pub fn chunk_bytes(&self) -> usize {
-        (self.config.memory_limit / 12 / self.workers()).clamp(1 << 10, 64 << 20)
+        self.worker_bytes().min(64 << 20)
+    }
+
+    /// The most that a worker may hold as one frame.
+    pub fn worker_bytes(&self) -> usize {
+        (self.config.memory_limit / 12 / self.workers()).max(1 << 10)
     }
 }
 
@@ -180,6 +209,11 @@ impl Store {
 
     pub fn exists(&self) -> bool {
         self.context.catalog.exists()
+    }
+
+    /// How often this handle has had to read a manifest.
+    pub fn manifests_read(&self) -> u64 {
+        self.context.manifests_read.load(Ordering::Relaxed)
     }
 
     pub fn now(&self) -> i64 {

@@ -15,10 +15,14 @@ use crate::Result;
 
 const BITMAP_MAGIC: u32 = 1_681_511_377;
 
-/// Of the files that a table's folder holds already.
-type Sizes = HashMap<PathBuf, u64>;
+/// The files that a table's folder holds already.
+pub(super) struct Present {
+    sizes: HashMap<PathBuf, u64>,
+    /// Otherwise the storage is asked about each file that `sizes` lacks.
+    is_complete: bool,
+}
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Added {
     pub path: String,
     pub size: u64,
@@ -27,12 +31,40 @@ pub(super) struct Added {
     pub deleted: Option<(String, serde_json::Value)>,
 }
 
+impl Present {
+    pub fn listed(folder: &Path) -> Result<Self> {
+        Ok(Self {
+            sizes: files::list(folder)?.into_iter().map(|file| (file.path, file.size)).collect(),
+            is_complete: true,
+        })
+    }
+
+    /// For a folder that is too large to be listed each time. `known` have been published.
+    pub fn at_least<'a>(folder: &Path, known: impl Iterator<Item = &'a Added>) -> Self {
+        Self { sizes: known.map(|file| (folder.join(&file.path), file.size)).collect(), is_complete: false }
+    }
+
+    fn size(&self, path: &Path) -> Result<Option<u64>> {
+        match self.sizes.get(path) {
+            None if !self.is_complete => Ok(files::stat(path)?.map(|file| file.size)),
+            size => Ok(size.copied()),
+        }
+    }
+}
+
+impl Added {
+    /// Of the file and of its deletion vector.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.path].into_iter().chain(self.deleted.as_ref().map(|(name, _)| name))
+    }
+}
+
 pub(super) fn add(
     table: &Table,
     stored: &StoredRows,
     schema: &Published,
     folder: &Path,
-    present: &Sizes,
+    present: &Present,
 ) -> Result<Added> {
     let columns = &table.def().columns;
     let own = stored.file.as_ref().filter(|(_, stored)| schema.fits(columns, stored));
@@ -41,8 +73,9 @@ pub(super) fn add(
         None => format!("{}-{:016x}.parquet", stored.id, xxh3_64(&serde_json::to_vec(columns)?)),
     };
     let path = folder.join(&name);
+    let size = present.size(&path)?;
     // A file system without hard links gets a copy.
-    if !present.contains_key(&path) && own.is_none_or(|(file, _)| files::link(file, &path).is_err()) {
+    if size.is_none() && own.is_none_or(|(file, _)| files::link(file, &path).is_err()) {
         let mut writer = Writer::create(&path, schema.arrow.clone(), &WriteOptions::default())?;
         for frame in table.read_stored(stored)? {
             let (frame, fields) = (frame?, columns.iter().zip(schema.arrow.fields()));
@@ -53,20 +86,20 @@ pub(super) fn add(
         writer.finish()?;
     }
     let deleted = (!stored.masked.is_empty()).then(|| deletion_vector(stored, folder, present)).transpose()?;
-    let size = match present.get(&path) {
-        Some(&size) => size,
+    let size = match size {
+        Some(size) => size,
         None => files::stat(&path)?.map_or(0, |file| file.size),
     };
     Ok(Added { size, path: name, rows: stored.rows, deleted })
 }
 
 /// A 64-bit Roaring bitmap of one 32-bit part, between its length and its checksum.
-fn deletion_vector(stored: &StoredRows, folder: &Path, present: &Sizes) -> Result<(String, serde_json::Value)> {
+fn deletion_vector(stored: &StoredRows, folder: &Path, present: &Present) -> Result<(String, serde_json::Value)> {
     let mut bitmap = [&BITMAP_MAGIC.to_le_bytes()[..], &1_u64.to_le_bytes(), &0_u32.to_le_bytes()].concat();
     stored.masked.serialize_into(&mut bitmap)?;
     let id = xxh3_128(&bitmap);
     let name = format!("deletion_vector_{}.bin", guid(id));
-    if !present.contains_key(&folder.join(&name)) {
+    if present.size(&folder.join(&name))?.is_none() {
         let (length, checksum) = ((bitmap.len() as u32).to_be_bytes(), crc32fast::hash(&bitmap).to_be_bytes());
         files::write_whole(&folder.join(&name), [&[1], &length[..], &bitmap, &checksum].concat().as_slice())?;
     }

@@ -1,17 +1,21 @@
 //! Writes Delta Lake's log. Each entry also notes the whole state after it, so the next needs to read only that one.
+//! For the files in manifests, the state has only the names of their `lists`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use evenkeel_io::files::{self as io, write_whole};
+use evenkeel_store::Table;
 use parquet::arrow::ArrowWriter;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::data::{Added, guid};
+use super::data::{self, Added, Present, guid};
+use super::lists::{self, Described, Lists};
 use super::schema::Published;
+use super::stats;
 use crate::{Error, Result};
 
 pub(super) const FOLDER: &str = "_delta_log";
@@ -19,27 +23,20 @@ const ENTRIES_PER_CHECKPOINT: u64 = 20;
 /// How long a reader may go on with a version that has been replaced.
 const GRACE_MILLIS: i64 = 3_600_000;
 
-/// Gives the statistics of a file, by its place among the table's. They are too long to be noted in every entry.
-type Stats<'a> = &'a dyn Fn(usize) -> Result<String>;
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct State {
     id: String,
     schema: String,
+    /// Those of the loose segments.
     files: Vec<Added>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    lists: BTreeSet<String>,
     /// When each file that is no longer needed was last.
     retired: BTreeMap<String, i64>,
 }
 
 impl State {
-    fn names(&self) -> BTreeSet<&String> {
-        self.files
-            .iter()
-            .flat_map(|file| [&file.path].into_iter().chain(file.deleted.as_ref().map(|it| &it.0)))
-            .collect()
-    }
-
     fn heading(&self) -> [Value; 2] {
         let mut features = vec!["deletionVectors"];
         features.extend(self.schema.contains("\"timestamp_ntz\"").then_some("timestampNtz"));
@@ -60,10 +57,10 @@ fn reference(file: &Added) -> Value {
     body
 }
 
-fn add(file: &Added, stats: String, changes_data: bool, now: i64) -> Value {
+fn add(Described { file, stats }: &Described, changes_data: bool, now: i64) -> Value {
     let mut body = reference(file);
     body["modificationTime"] = now.into();
-    body["stats"] = stats.into();
+    body["stats"] = stats.as_str().into();
     body["dataChange"] = changes_data.into();
     json!({"add": body})
 }
@@ -103,58 +100,166 @@ fn read_state(path: &Path) -> Result<State> {
     })
 }
 
-/// Makes `files` the table, unless they are already. `now` is in milliseconds.
-pub(super) fn commit(
-    folder: &Path,
-    schema: &Published,
-    files: Vec<Added>,
-    stats: Stats,
-    version: i64,
+/// The log's next entry. The files that it names are in place, but no reader sees them yet.
+pub(super) struct Entry<'a> {
+    folder: &'a Path,
+    /// In milliseconds.
     now: i64,
-) -> Result<()> {
-    let log = folder.join(FOLDER);
-    let (entries, entry) = (entries(&log)?, |number: u64| log.join(format!("{number:020}.json")));
-    let last = entries.iter().map(|(number, _)| *number).max();
-    let old = last.map(|last| read_state(&entry(last))).transpose()?.unwrap_or_default();
-    // Earlier releases wrote the id without hyphens, and files without bounds. One entry mends both.
-    let id = match last {
-        Some(_) => u128::from_str_radix(&old.id, 16).map_or(old.id.clone(), guid),
-        None => new_id(),
-    };
-    let has_new_id = id != old.id;
-    let mut new = State { id, schema: schema.text.clone(), files, retired: old.retired.clone() };
-    new.retired.extend(old.names().difference(&new.names()).map(|&name| (name.clone(), now)).collect::<Vec<_>>());
-    new.retired.retain(|_, since| now - *since < GRACE_MILLIS);
-
-    let has_new_heading = has_new_id || old.schema != new.schema;
-    if has_new_heading || old.files != new.files {
-        let number = last.map_or(0, |last| last + 1);
-        let info = json!({"timestamp": now, "operation": "WRITE", "userMetadata": format!("evenkeel version {version}"), "evenkeel": new});
-        let mut actions = vec![json!({"commitInfo": info})];
-        if has_new_heading {
-            actions.extend(new.heading());
-        }
-        actions.extend(old.files.iter().filter(|file| !new.files.contains(file)).map(|file| remove(file, now)));
-        for (at, file) in new.files.iter().enumerate() {
-            let is_new = !old.files.contains(file);
-            if is_new || has_new_id {
-                actions.push(add(file, stats(at)?, is_new, now));
-            }
-        }
-        io::sync_folder(folder)?;
-        write_whole(&entry(number), actions.iter().map(|action| format!("{action}\n")).collect::<String>().as_bytes())?;
-        if number > 0 && number.is_multiple_of(ENTRIES_PER_CHECKPOINT) {
-            checkpoint(&log, number, &new, stats, now)?;
-            let mut outdated = entries.iter().filter(|(old, _)| old + 2 * ENTRIES_PER_CHECKPOINT < number);
-            outdated.try_for_each(|(_, name)| io::remove(&log.join(name)))?;
-        }
-    }
-    let live = new.names();
-    let is_spent = |name: &&String| !live.contains(name) && !new.retired.contains_key(*name);
-    Ok(names(folder)?.iter().filter(is_spent).try_for_each(|name| io::remove(&folder.join(name)))?)
+    /// The names in the log, each with its entry's number.
+    earlier: Vec<(u64, String)>,
+    state: State,
+    /// The state's own files.
+    loose: Vec<Described>,
+    /// A line for each; `None` if the table is published as it is.
+    actions: Option<String>,
+    /// Whether the time is up for a file that is no longer needed.
+    has_spent_files: bool,
 }
 
-fn checkpoint(log: &Path, number: u64, state: &State, stats: Stats, now: i64) -> Result<()> {
+fn entry_path(folder: &Path, number: u64) -> PathBuf {
+    folder.join(FOLDER).join(format!("{number:020}.json"))
+}
+
+impl<'a> Entry<'a> {
+    pub fn prepare(folder: &'a Path, table: &Table, now: i64) -> Result<Self> {
+        let earlier = entries(&folder.join(FOLDER))?;
+        let last = earlier.iter().map(|(number, _)| *number).max();
+        let old = last.map(|last| read_state(&entry_path(folder, last))).transpose()?.unwrap_or_default();
+        // Earlier releases wrote the id without hyphens, and files without bounds. One entry mends both.
+        let id = match last {
+            Some(_) => u128::from_str_radix(&old.id, 16).map_or(old.id.clone(), guid),
+            None => new_id(),
+        };
+        let has_new_id = id != old.id;
+        let columns = &table.def().columns;
+        let schema = Published::of(columns);
+        let groups = table.stored_groups()?;
+        let names = groups.iter().map(|group| lists::name(group, columns)).collect::<Result<Vec<_>>>()?;
+        let lists = names.iter().flatten().cloned().collect();
+        let mut state =
+            State { id, schema: schema.text.clone(), files: Vec::new(), lists, retired: old.retired.clone() };
+
+        // Only the files outside the lists that both states have are compared.
+        let lists = Lists::of(folder);
+        let mut before = old.files.clone();
+        for name in old.lists.difference(&state.lists) {
+            before.extend(lists.read(name)?.into_iter().map(|it| it.file));
+        }
+        let present = match state.lists.is_empty() {
+            true => Present::listed(folder)?,
+            false => Present::at_least(folder, before.iter()),
+        };
+        let was_there: HashSet<&Added> = before.iter().collect();
+        let mut after = HashSet::new();
+        let mut additions = String::new();
+        let mut loose = Vec::new();
+        for (group, name) in groups.iter().zip(&names) {
+            if name.as_ref().is_some_and(|name| old.lists.contains(name)) {
+                continue;
+            }
+            let mut described = Vec::new();
+            for stored in table.stored_rows(group)? {
+                let file = data::add(table, &stored, &schema, folder, &present)?;
+                let is_new = !was_there.contains(&file);
+                after.insert(file.clone());
+                let file = Described { file, stats: stats::of(table, &stored)? };
+                if is_new || has_new_id {
+                    additions += &line(&add(&file, is_new, now));
+                }
+                described.push(file);
+            }
+            match name {
+                Some(name) => lists.write(name, &described)?,
+                None => loose = described,
+            }
+        }
+        state.files = loose.iter().map(|it| it.file.clone()).collect();
+
+        let live: HashSet<&String> = after.iter().flat_map(Added::names).collect();
+        let retiring = before.iter().flat_map(Added::names).filter(|name| !live.contains(name));
+        state.retired.extend(retiring.map(|name| (name.clone(), now)));
+        let retired = state.retired.len();
+        state.retired.retain(|_, since| now - *since < GRACE_MILLIS);
+        let has_spent_files = state.retired.len() < retired;
+
+        let has_new_heading = has_new_id || old.schema != state.schema;
+        let actions = (has_new_heading || old.files != state.files || old.lists != state.lists).then(|| {
+            let heading = state.heading().into_iter().filter(|_| has_new_heading);
+            let removals = before.iter().filter(|file| !after.contains(*file)).map(|file| remove(file, now));
+            heading.chain(removals).map(|action| line(&action)).chain([additions]).collect()
+        });
+        Ok(Self { folder, now, earlier, state, loose, actions, has_spent_files })
+    }
+
+    /// `version` is the database's.
+    pub fn commit(self, version: i64) -> Result<()> {
+        let Self { folder, now, state, .. } = &self;
+        let log = folder.join(FOLDER);
+        let number = self.earlier.iter().map(|(number, _)| number + 1).max().unwrap_or(0);
+        let is_checkpoint = number > 0 && number.is_multiple_of(ENTRIES_PER_CHECKPOINT);
+        if let Some(actions) = &self.actions {
+            let info = json!({"timestamp": now, "operation": "WRITE", "userMetadata": format!("evenkeel version {version}"), "evenkeel": state});
+            io::sync_folder(folder)?;
+            write_whole(&entry_path(folder, number), (line(&json!({"commitInfo": info})) + actions).as_bytes())?;
+            if is_checkpoint {
+                self.checkpoint(number)?;
+                let mut outdated = self.earlier.iter().filter(|(old, _)| old + 2 * ENTRIES_PER_CHECKPOINT < number);
+                outdated.try_for_each(|(_, name)| io::remove(&log.join(name)))?;
+            }
+        }
+        Lists::of(folder).remove_all_but(&state.lists)?;
+        // A table with lists is gone through only with a checkpoint, or by a VACUUM that finds it at rest.
+        let is_due = if self.actions.is_some() { is_checkpoint } else { self.has_spent_files };
+        if state.lists.is_empty() || is_due { self.remove_spent_files() } else { Ok(()) }
+    }
+
+    /// Calls `visit` with all the table's files, some at a time.
+    fn for_all_files(&self, mut visit: impl FnMut(&[Described]) -> Result<()>) -> Result<()> {
+        let lists = Lists::of(self.folder);
+        self.state.lists.iter().try_for_each(|name| visit(&lists.read(name)?))?;
+        visit(&self.loose)
+    }
+
+    fn remove_spent_files(&self) -> Result<()> {
+        let mut spent: HashSet<String> = names(self.folder)?.into_iter().collect();
+        spent.retain(|name| !self.state.retired.contains_key(name));
+        self.for_all_files(|files| {
+            for name in files.iter().flat_map(|it| it.file.names()) {
+                spent.remove(name);
+            }
+            Ok(())
+        })?;
+        Ok(spent.iter().try_for_each(|name| io::remove(&self.folder.join(name)))?)
+    }
+
+    fn checkpoint(&self, number: u64) -> Result<()> {
+        let failed = |error: parquet::errors::ParquetError| Error::internal(error.to_string());
+        let schema = checkpoint_schema();
+        let mut writer = ArrowWriter::try_new(Vec::new(), schema.clone(), None).map_err(failed)?;
+        let mut size = 0;
+        let mut write = |actions: &[Value]| {
+            size += actions.len();
+            let mut decoder = arrow::json::ReaderBuilder::new(schema.clone())
+                .with_batch_size(actions.len().max(1))
+                .build_decoder()?;
+            decoder.serialize(actions)?;
+            decoder.flush()?.iter().try_for_each(|batch| writer.write(batch).map_err(failed))
+        };
+        write(&self.state.heading())?;
+        self.for_all_files(|files| write(&files.iter().map(|file| add(file, true, self.now)).collect::<Vec<_>>()))?;
+        let log = self.folder.join(FOLDER);
+        let bytes = writer.into_inner().map_err(failed)?;
+        write_whole(&log.join(format!("{number:020}.checkpoint.parquet")), bytes.as_slice())?;
+        write_whole(&log.join("_last_checkpoint"), json!({"version": number, "size": size}).to_string().as_bytes())?;
+        Ok(())
+    }
+}
+
+fn line(action: &Value) -> String {
+    format!("{action}\n")
+}
+
+fn checkpoint_schema() -> Arc<Schema> {
     use DataType::{Boolean, Int32, Int64, Utf8};
     let plain = |name: &str, of: DataType| Field::new(name, of, true);
     let group = |name: &str, fields: Vec<Field>| Field::new_struct(name, fields, true);
@@ -173,7 +278,7 @@ fn checkpoint(log: &Path, number: u64, state: &State, stats: Stats, now: i64) ->
     let mut file = file.map(|(name, of)| plain(name, of)).to_vec();
     file.extend([map("partitionValues"), group("deletionVector", vector.map(|(name, of)| plain(name, of)).into())]);
     let format = group("format", vec![plain("provider", Utf8), map("options")]);
-    let schema = Arc::new(Schema::new(vec![
+    Arc::new(Schema::new(vec![
         group(
             "protocol",
             vec![
@@ -194,25 +299,5 @@ fn checkpoint(log: &Path, number: u64, state: &State, stats: Stats, now: i64) ->
             ],
         ),
         group("add", file),
-    ]));
-    let mut actions = Vec::from(state.heading());
-    for (at, file) in state.files.iter().enumerate() {
-        actions.push(add(file, stats(at)?, true, now));
-    }
-    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).with_batch_size(actions.len()).build_decoder()?;
-    decoder.serialize(&actions)?;
-    let batch = decoder.flush()?;
-    let bytes = ArrowWriter::try_new(Vec::new(), schema, None).and_then(|mut writer| {
-        batch.iter().try_for_each(|batch| writer.write(batch))?;
-        writer.into_inner()
-    });
-    write_whole(
-        &log.join(format!("{number:020}.checkpoint.parquet")),
-        bytes.map_err(|error| Error::internal(error.to_string()))?.as_slice(),
-    )?;
-    write_whole(
-        &log.join("_last_checkpoint"),
-        json!({"version": number, "size": actions.len()}).to_string().as_bytes(),
-    )?;
-    Ok(())
+    ]))
 }

@@ -5,6 +5,7 @@
 //! leave it behind.
 
 mod data;
+mod lists;
 mod log;
 mod schema;
 mod stats;
@@ -91,16 +92,12 @@ fn publish(store: &Store, id: ObjectId) -> Result<()> {
     let Some(object) = txn.base().get(id).filter(|object| is_published(object)) else { return Ok(()) };
     let (table, folder) = (txn.table_of(object)?, folder(store, object));
     files::create_folder(&folder.join(log::FOLDER))?;
-    let schema = schema::Published::of(&table.def().columns);
-    let present = files::list(&folder)?.into_iter().map(|file| (file.path, file.size)).collect();
-    let stored = table.stored_rows()?;
-    let files = stored.iter().map(|it| data::add(&table, it, &schema, &folder, &present)).collect::<Result<_>>()?;
+    let entry = log::Entry::prepare(&folder, &table, store.now() / 1000)?;
     // Whoever took the lock may have published a later version.
     if !alone.is_held() {
         return Err(Error::storage("the connection to the catalog was lost while a table was published"));
     }
-    let stats = |file: usize| stats::of(&table, &stored[file]);
-    log::commit(&folder, &schema, files, &stats, txn.base().version, store.now() / 1000)
+    entry.commit(txn.base().version)
 }
 
 /// Leaves none of the files and versions that readers would otherwise be given time to finish with.

@@ -32,13 +32,14 @@ impl Reach {
         let mut tables: Vec<Arc<Object>> = Vec::new();
         for &object in all.iter().filter(|object| is_keyed_table(object)) {
             let ancestors = &catalog::table_details(object)?.cloned_from;
+            let mut is_clone = tables.iter().any(|source| ancestors.contains(&source.id));
             // A clone that an earlier release made has no record of its source.
-            let is_clone_of = |source: &Arc<Object>| {
-                ancestors.contains(&source.id) || (ancestors.is_empty() && object.shares_rows_with(source))
-            };
+            for source in tables.iter().filter(|_| ancestors.is_empty()) {
+                is_clone |= txn.table_of(object)?.shares_rows_with(&txn.table_of(source)?)?;
+            }
             let is_predecessor = object.dropped.is_some() && object.name() == name;
             let is_related = ancestors.iter().chain([&object.id]).any(|id| family.contains(id));
-            if is_related || is_predecessor || tables.iter().any(is_clone_of) {
+            if is_related || is_predecessor || is_clone {
                 tables.push(object.clone());
             }
         }

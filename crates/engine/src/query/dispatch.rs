@@ -135,10 +135,10 @@ fn objection_to(step: &Plan) -> Option<String> {
 
 fn with_packed_scan(step: Plan) -> Result<Transformed<Plan>> {
     let Some(scan) = step.downcast_ref::<ScanExec>() else { return Ok(Transformed::no(step)) };
-    let packed = scan.partitions.iter().map(|tasks| tasks.iter().map(|task| task.pack()).collect());
+    let packed = evenkeel_store::Task::pack(&scan.partitions)?.into_iter().map(|message| vec![message]);
     let rows = scan.partitions.iter().flatten().map(|task| task.rows).sum();
     let step = Step::Scan { table: scan.label.clone(), layout: (*scan.layout).clone(), rows };
-    Ok(Transformed::yes(StepExec::plain(pieces(packed.collect::<Result<_, _>>()?)?, step)))
+    Ok(Transformed::yes(StepExec::plain(pieces(packed.collect())?, step)))
 }
 
 pub(crate) fn package(

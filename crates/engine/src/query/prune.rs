@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, UInt32Array, UInt64Array};
+use arrow::array::{ArrayRef, BooleanArray, UInt32Array};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column as Named, DFSchema, ScalarValue};
@@ -115,9 +115,7 @@ impl PruningStatistics for Zones<'_> {
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(UInt64Array::from_iter_values(
-            (0..self.zones.zones()).map(|zone| self.zones.rows_of(zone).len() as u64),
-        )))
+        Some(self.zones.row_counts())
     }
 
     /// Rules out the zones that none of `values` falls in, however long the list is.

@@ -31,12 +31,12 @@ pub(super) fn of_kinds(work: &Work, kinds: &[ObjectKind]) -> Vec<Arc<Object>> {
 
 pub(super) fn tables(work: &Work, zone: &str) -> Result<RecordBatch> {
     let describe = |object: Arc<Object>| {
-        let (segments, horizon) = (work.txn.table_of(&object)?.segments(), work.db.store.horizon(&object)?);
+        let (size, horizon) = (work.txn.table_of(&object)?.size(), work.db.store.horizon(&object)?);
         let (key, error) = match Details::of(&object)? {
             Details::Table(details) => (column_list(object.table()?, &details.primary_key)?, None),
             _ => (String::new(), catalog::progress::<Status>(&object)?.error),
         };
-        Ok((object, segments, horizon.version, key, error))
+        Ok((object, size, horizon.version, key, error))
     };
     let tables = of_kinds(work, &[ObjectKind::Table, ObjectKind::MaterializedView])
         .into_iter()
@@ -46,10 +46,8 @@ pub(super) fn tables(work: &Work, zone: &str) -> Result<RecordBatch> {
         .text("name", |(object, ..)| Some(object.name().to_string()))
         .text("kind", |(object, ..)| catalog::kind(object).map(|kind| kind.to_string()))
         .integer("rows", |(object, ..)| Some(object.row_count() as i64))
-        .integer("bytes", |(_, segments, ..)| Some(segments.iter().map(|segment| segment.bytes as i64).sum()))
-        .integer("files", |(_, segments, ..)| {
-            Some(segments.iter().filter(|segment| segment.file.is_some()).count() as i64)
-        })
+        .integer("bytes", |(_, size, ..)| Some(size.bytes as i64))
+        .integer("files", |(_, size, ..)| Some(size.files as i64))
         .text("primary_key", |(.., key, _)| Some(key.clone()).filter(|key| !key.is_empty()))
         .text("retention", |(object, ..)| object.table().ok().map(|def| period(def.retention)))
         .integer("version", |(object, ..)| Some(object.written.max(object.defined)))
@@ -96,7 +94,7 @@ pub(super) fn files(work: &Work, _: &str) -> Result<RecordBatch> {
         files.extend(
             work.txn
                 .table_of(object)?
-                .segments()
+                .segments()?
                 .into_iter()
                 .filter(|segment| segment.file.is_some())
                 .map(|segment| (name.clone(), segment)),

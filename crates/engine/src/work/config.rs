@@ -42,12 +42,13 @@ impl Config {
         self.store.memory_limit
     }
 
-    /// Shrinks every threshold, so that a test with a few rows meets files, pages, narrow tables and split cells.
+    /// Shrinks every threshold, so that a test with a few rows meets files, manifests, narrow tables and split cells.
     #[doc(hidden)]
     pub fn miniature(mut self) -> Self {
         self.store.chunk_rows = 64;
         self.store.page_rows = 1;
         self.store.inline_bytes = 512;
+        self.store.manifest_files = 8;
         self.max_cell_rows = 3;
         self
     }

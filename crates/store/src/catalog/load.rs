@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Catalog, Sql, check_format};
+use super::{Catalog, Masked, ROOT_ID, Sql, check_format};
 use crate::mask::{Mask, Masks};
-use crate::object::Part;
+use crate::parts::{Listed, Part, Parts, Root, RootRef};
 use crate::segment::Segment;
 use crate::{Definition, Error, Object, ObjectId, Result, Snapshot, Version};
 
@@ -68,15 +68,12 @@ fn object(catalog: &dyn Sql, row: ObjectRow, known: &Snapshot) -> Result<Object>
             Arc::new(definition(catalog, id, defined)?.ok_or_else(|| Error::Corrupt("a definition is missing".into()))?)
         }
     };
-    let old_parts = before.map_or(&[][..], |before| &before.parts);
-    let (mut parts, since) = match before.is_some_and(|before| before.layout == layout) {
-        true => (old_parts.to_vec(), known.revision),
-        false => (Vec::new(), -1),
+    let none = Parts::default();
+    let old = before.map_or(&none, |before| &before.parts);
+    let parts = match before.is_some_and(|before| before.layout == layout) {
+        true => updated(catalog, id, written, known.revision, old.clone(), &none)?,
+        false => updated(catalog, id, written, -1, Parts::default(), old)?,
     };
-    let old_parts: HashMap<_, _> = old_parts.iter().filter(|_| since < 0).map(|part| (part.segment.id, part)).collect();
-    add_segments(catalog, id, since, &old_parts, &mut parts)?;
-    add_masks(catalog, id, since, &old_parts, &mut parts)?;
-    parts.sort_by_key(|part| (part.segment.meta.versions.0, part.segment.id));
     let (progress, updates) = super::progress::decode(&progress)?;
     let expired = Arc::new(serde_json::from_str(&expired)?);
     Ok(Object {
@@ -95,36 +92,63 @@ fn object(catalog: &dyn Sql, row: ObjectRow, known: &Snapshot) -> Result<Object>
     })
 }
 
-type OldParts<'a> = HashMap<Option<i64>, &'a Part>;
-
-fn add_segments(catalog: &dyn Sql, object: ObjectId, since: i64, old: &OldParts, parts: &mut Vec<Part>) -> Result<()> {
+/// `parts` with what the catalog has gained after the revision `since`. It takes from `old` what that has read already.
+fn updated(
+    catalog: &dyn Sql,
+    object: ObjectId,
+    written: Version,
+    since: i64,
+    mut parts: Parts,
+    old: &Parts,
+) -> Result<Parts> {
+    let old_loose: HashMap<_, _> = old.loose.iter().map(|part| (part.segment.id, part)).collect();
     let sql = "SELECT id, meta, blob, summary FROM segments WHERE object = ?1 AND revision > ?2";
     for (id, meta, blob, summary) in catalog.rows::<(_, String, _, _)>(sql, &[&object, &since])? {
-        parts.push(match old.get(&Some(id)) {
+        if id == ROOT_ID {
+            let reference: RootRef = serde_json::from_str(&meta)?;
+            let same = old.root().filter(|root| root.reference.file.name == reference.file.name);
+            parts.listed = Some(Listed::new(same.cloned().unwrap_or_else(|| Root::new(reference, written))));
+            continue;
+        }
+        parts.loose.push(match old_loose.get(&Some(id)) {
             Some(old) => Part { segment: old.segment.clone(), masks: Arc::default() },
             None => Part::new(Segment::stored(id, serde_json::from_str(&meta)?, blob, summary)),
         });
     }
-    Ok(())
+    parts.loose.sort_by_key(Part::seniority);
+
+    let mut gained = masks(catalog, object, since, old)?;
+    let same_or_more = |had: Option<&Arc<Masks>>, has: &Masks, masks: Vec<Arc<Mask>>| {
+        let is_same = |had: &&Arc<Masks>| had.list.iter().map(|it| it.blob).eq(masks.iter().map(|it| it.blob));
+        had.filter(is_same).cloned().unwrap_or_else(|| has.adding(masks))
+    };
+    for part in &mut parts.loose {
+        if let Some(masks) = part.segment.id.and_then(|id| gained.remove(&Masked::Loose(id))) {
+            part.masks = same_or_more(old_loose.get(&part.segment.id).map(|old| &old.masks), &part.masks, masks);
+        }
+    }
+    for (masked, masks) in gained {
+        if let Masked::Listed(index) = masked
+            && index < parts.first_loose()
+        {
+            let had = old.listed.as_ref().and_then(|old| old.amendments.get(index));
+            parts.set_loose_masks(index, same_or_more(had, &parts.loose_masks(index), masks));
+        }
+    }
+    Ok(parts)
 }
 
-fn add_masks(catalog: &dyn Sql, object: ObjectId, since: i64, old: &OldParts, parts: &mut [Part]) -> Result<()> {
+fn masks(catalog: &dyn Sql, object: ObjectId, since: i64, old: &Parts) -> Result<HashMap<Masked, Vec<Arc<Mask>>>> {
     let sql = "SELECT segment, blob, first_version, last_version, count FROM masks
                WHERE object = ?1 AND revision > ?2 ORDER BY blob";
-    let mut by_segment: HashMap<Option<i64>, Vec<Arc<Mask>>> = HashMap::new();
-    let known: HashMap<_, _> = old.values().flat_map(|part| &part.masks.list).map(|mask| (mask.blob, mask)).collect();
+    let amended = old.listed.iter().flat_map(|listed| listed.amendments.within(..)).map(|(_, masks)| masks);
+    let known = old.loose.iter().map(|part| &part.masks).chain(amended).flat_map(|masks| &masks.list);
+    let known: HashMap<_, _> = known.map(|mask| (mask.blob, mask)).collect();
+    let mut by_segment: HashMap<Masked, Vec<Arc<Mask>>> = HashMap::new();
     for (segment, blob, first, last, count) in catalog.rows(sql, &[&object, &since])? {
         let mask = known.get(&Some(blob)).map(|&mask| mask.clone());
         let mask = mask.unwrap_or_else(|| Arc::new(Mask::stored(blob, first, last, count)));
-        by_segment.entry(segment).or_default().push(mask);
+        by_segment.entry(Masked::decode(segment)).or_default().push(mask);
     }
-    for part in parts {
-        let Some(masks) = by_segment.remove(&part.segment.id) else { continue };
-        let same = |old: &Masks| old.list.iter().map(|mask| mask.blob).eq(masks.iter().map(|mask| mask.blob));
-        part.masks = match old.get(&part.segment.id).filter(|old| same(&old.masks)) {
-            Some(old) => old.masks.clone(),
-            None => part.masks.adding(masks),
-        };
-    }
-    Ok(())
+    Ok(by_segment)
 }

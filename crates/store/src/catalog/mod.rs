@@ -12,6 +12,7 @@ mod sql;
 mod sqlite;
 mod wal;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -23,12 +24,42 @@ pub(crate) use self::session::Session;
 pub(crate) use self::sql::{Sql, values};
 pub(crate) use self::sqlite::{Sqlite, install};
 use crate::folder::Folder;
+use crate::parts::Parts;
 use crate::store::random;
-use crate::{Error, Result};
+use crate::{Error, ObjectId, Result};
 
 /// The newest format that this build reads, and the one that it gives every catalog that it writes to.
 pub const FORMAT_VERSION: i64 = 3;
 const SCHEMA: &str = include_str!("schema.sql");
+/// The row of `segments` with this id names the table's root.
+const ROOT_ID: i64 = 0;
+
+/// What a row of `masks` belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Masked {
+    /// A loose segment, by its id.
+    Loose(i64),
+    /// A file in a manifest, by its index.
+    Listed(usize),
+}
+
+impl Masked {
+    pub fn of(parts: &Parts, index: usize) -> Result<Self> {
+        let Some(at) = index.checked_sub(parts.first_loose()) else { return Ok(Self::Listed(index)) };
+        parts.loose[at].segment.id.map(Self::Loose).ok_or_else(|| Error::Internal("a mask precedes its segment".into()))
+    }
+
+    fn encode(self) -> i64 {
+        match self {
+            Self::Loose(id) => id,
+            Self::Listed(index) => -1 - index as i64,
+        }
+    }
+
+    fn decode(number: i64) -> Self {
+        usize::try_from(-1 - number).map_or(Self::Loose(number), Self::Listed)
+    }
+}
 
 pub(crate) struct Catalog {
     folder: Arc<Folder>,
@@ -127,6 +158,16 @@ impl Catalog {
             Home::Folder(sqlite) => sqlite.problems(),
             _ => Ok(Vec::new()),
         }
+    }
+
+    /// The sound summaries of the object's loose files with these ids. A file that has been compacted away is left out.
+    pub fn summaries(&self, object: ObjectId, ids: RangeInclusive<i64>) -> Result<Vec<(i64, Vec<u8>)>> {
+        let sql = "SELECT segments.id, data, checksum FROM segments JOIN blobs ON blobs.id = summary
+                   WHERE object = ?1 AND segments.id BETWEEN ?2 AND ?3";
+        let rows: Vec<(i64, Vec<u8>, i64)> =
+            self.read(|catalog| catalog.rows(sql, &[&object, ids.start(), ids.end()]))?;
+        let sound = rows.into_iter().filter(|(_, data, checksum)| xxh3_64(data) as i64 == *checksum);
+        Ok(sound.map(|(id, data, _)| (id, data)).collect())
     }
 
     pub fn blob(&self, id: i64) -> Result<Vec<u8>> {

@@ -3,12 +3,13 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::sql::Values;
-use super::{LogEntry, Sql, values};
+use super::{LogEntry, Masked, ROOT_ID, Sql, values};
 use crate::mask::Mask;
-use crate::object::{Expired, Part};
-use crate::segment::{Meta, Segment};
+use crate::object::Expired;
+use crate::parts::{Entry, Listed, Manifest, Part, RootRef};
+use crate::segment::{FileRef, Meta, Segment};
 use crate::store::Context;
-use crate::{Name, Object, ObjectId, Result, Version};
+use crate::{Error, Name, Object, ObjectId, Result, Version};
 
 pub(crate) struct Writer<'a> {
     pub catalog: &'a dyn Sql,
@@ -103,11 +104,31 @@ impl<'a> Writer<'a> {
         self.run("UPDATE objects SET dropped = ?1 WHERE id = ?2", values![self.version, id])
     }
 
-    pub fn remove_object(&mut self, object: &Object) -> Result<()> {
+    pub fn remove_object(&mut self, context: &Context, object: &Object) -> Result<()> {
         self.removal = self.revision;
-        object.parts.iter().try_for_each(|part| self.remove_part(object.id, part))?;
+        object.parts.loose.iter().try_for_each(|part| self.remove_part(object.id, part))?;
+        if let Some(listed) = &object.parts.listed {
+            self.remove_listed(context, object.id, listed)?;
+        }
         self.run("DELETE FROM objects WHERE id = ?1", values![object.id])?;
         self.run("DELETE FROM definitions WHERE object = ?1", values![object.id])
+    }
+
+    fn remove_listed(&self, context: &Context, object: ObjectId, Listed { root, amendments }: &Listed) -> Result<()> {
+        for (_, masks) in amendments.within(..) {
+            masks.list.iter().try_for_each(|mask| self.remove_mask(object, mask))?;
+        }
+        let discard_all = |entry: &Entry| {
+            self.discard_file(&entry.file)?;
+            Manifest::open(context, &entry.file)?.parts().try_for_each(|part| self.remove_part(object, &part?))
+        };
+        match root.entries(context).and_then(|entries| entries.iter().try_for_each(discard_all)) {
+            // A damaged table can be dropped all the same. VACUUM then finds the files that nothing names.
+            Ok(()) | Err(Error::Corrupt(_)) => {}
+            Err(other) => return Err(other),
+        }
+        self.discard_file(&root.reference.file)?;
+        self.set_root(object, None)
     }
 
     /// Records that segments or masks were replaced, or have expired.
@@ -157,11 +178,12 @@ impl<'a> Writer<'a> {
         &mut self,
         context: &Context,
         object: ObjectId,
-        segment: Option<i64>,
+        segment: Masked,
         mask: &Mask,
         shift: i64,
     ) -> Result<Mask> {
         let blob = self.put_blob(&mask.encode(context)?)?;
+        let segment = segment.encode();
         self.run(
             "INSERT INTO masks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
             values![object, blob, segment, self.revision, mask.first + shift, mask.last + shift, mask.count],
@@ -174,12 +196,38 @@ impl<'a> Writer<'a> {
         self.discard(None, mask.blob)
     }
 
+    /// Gives the mask to the listed file at `index`.
+    pub fn move_mask(&self, object: ObjectId, mask: &Mask, index: usize) -> Result<()> {
+        let sql = "UPDATE masks SET segment = ?3 WHERE object = ?1 AND blob = ?2";
+        self.run(sql, values![object, mask.blob, Masked::Listed(index).encode()])
+    }
+
+    /// Lets go of the segment and its masks. A manifest that lists it is the caller's to replace.
     pub fn remove_part(&self, object: ObjectId, part: &Part) -> Result<()> {
-        let Segment { id, meta, body } = &*part.segment;
-        self.run("DELETE FROM segments WHERE object = ?1 AND id = ?2", values![object, id])?;
-        part.masks.list.iter().try_for_each(|mask| self.remove_mask(object, mask))?;
-        meta.files().try_for_each(|file| self.discard(Some(&file.name), None))?;
-        self.discard(None, body.blob.or(body.summary))
+        let mut masks = part.masks.list.iter().filter(|mask| mask.blob.is_some());
+        masks.try_for_each(|mask| self.remove_mask(object, mask))?;
+        part.segment.meta.files().try_for_each(|file| self.discard_file(file))?;
+        self.remove_row_of(object, &part.segment)
+    }
+
+    /// Takes the segment out of the catalog, if it is loose, and leaves its files and masks.
+    pub fn remove_row_of(&self, object: ObjectId, segment: &Segment) -> Result<()> {
+        let Some(blob) = segment.body.blob.or(segment.body.summary) else { return Ok(()) };
+        self.run("DELETE FROM segments WHERE object = ?1 AND id = ?2", values![object, segment.id])?;
+        self.discard(None, Some(blob))
+    }
+
+    pub fn set_root(&self, object: ObjectId, root: Option<&RootRef>) -> Result<()> {
+        self.run("DELETE FROM segments WHERE object = ?1 AND id = ?2", values![object, ROOT_ID])?;
+        let Some(root) = root else { return Ok(()) };
+        self.run(
+            "INSERT INTO segments VALUES (?1, ?2, ?3, ?4, NULL, NULL)",
+            values![object, ROOT_ID, self.revision, serde_json::to_string(root)?],
+        )
+    }
+
+    pub fn discard_file(&self, file: &FileRef) -> Result<()> {
+        self.discard(Some(&file.name), None)
     }
 
     fn discard(&self, file: Option<&str>, blob: Option<i64>) -> Result<()> {

@@ -36,7 +36,7 @@ CREATE TABLE definitions (
 
 CREATE TABLE segments (
     object INTEGER NOT NULL,
-    id INTEGER NOT NULL,
+    id INTEGER NOT NULL,            -- 0 for the row that names the root of the table's manifests
     revision INTEGER NOT NULL,
     meta TEXT NOT NULL,
     blob INTEGER,                   -- the records, if they are not in a file
@@ -47,7 +47,7 @@ CREATE TABLE segments (
 CREATE TABLE masks (
     object INTEGER NOT NULL,
     blob INTEGER NOT NULL,
-    segment INTEGER NOT NULL,
+    segment INTEGER NOT NULL,       -- its id; or for a file in a manifest, -1 less its index
     revision INTEGER NOT NULL,
     first_version INTEGER NOT NULL,
     last_version INTEGER NOT NULL,

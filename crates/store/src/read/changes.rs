@@ -44,7 +44,7 @@ impl Table {
     /// Of the versions after `from`, up to this one.
     pub fn endings(&self, from: Version) -> Result<Endings> {
         let mut found = Endings::default();
-        for (index, part) in self.object.parts.iter().enumerate() {
+        for (index, part) in self.object.parts.changed_since(&self.context, from)? {
             let last = match part.segment.meta.class {
                 Class::Rows => part.masks.last_version(),
                 Class::History => part.segment.meta.ends.1,
@@ -69,9 +69,18 @@ impl Table {
     /// asked for. Of the two halves of an update, the first has an even ordinal and the second the next one. A change
     /// that only raised a position counts as an update if `with_raises` is set.
     pub fn changes(&self, from: Version, columns: &[Column], with_raises: bool) -> Vec<Task> {
+        self.find_changes(from, columns, with_raises).unwrap_or_else(|_| {
+            // A manifest could not be read. The task tries again, and fails as any other read would.
+            let (table, columns) = (self.clone(), columns.to_vec());
+            let read = move || table.find_changes(from, &columns, with_raises).map(Task::run);
+            vec![Task::new(self.object.row_count() as usize + 1, read)]
+        })
+    }
+
+    fn find_changes(&self, from: Version, columns: &[Column], with_raises: bool) -> Result<Vec<Task>> {
         let mut tasks = Vec::new();
         let overlaps = |(first, last): (Version, Version)| last > from && first <= self.version;
-        for (index, part) in self.object.parts.iter().enumerate() {
+        for (index, part) in self.object.parts.changed_since(&self.context, from)? {
             let meta = &part.segment.meta;
             let ended: u32 = part.masks.list.iter().filter(|m| overlaps((m.first, m.last))).map(|m| m.count).sum();
             let ended = if meta.class == Class::History && overlaps(meta.ends) { meta.rows } else { ended };
@@ -85,7 +94,7 @@ impl Table {
                 tasks.push(Task::once(ended as usize, move || table.ended(index, from, &columns, with_raises)));
             }
         }
-        tasks
+        Ok(tasks)
     }
 
     /// The rows of this version, as `changes` would give them had they all been inserted.
@@ -99,13 +108,14 @@ impl Table {
 
     /// `columns` of the rows whose version `id` may lie in (`from`, this version], and the numbers of those rows.
     fn around(&self, index: usize, id: ColumnId, from: Version, columns: &[ColumnId]) -> Result<(Frame, Vec<u32>)> {
-        let (part, column) = (&self.object.parts[index], system::column(id));
+        let part = self.part(index)?;
+        let column = system::column(id);
         let prune = |zones: &ZoneStats| {
             let (lows, highs) = (zones.min(&column)?, zones.max(&column)?);
             let bounds = lows.as_primitive::<Int64Type>().iter().zip(highs.as_primitive::<Int64Type>());
             Some(bounds.map(|(low, high)| low <= Some(self.version) && high.is_none_or(|high| high > from)).collect())
         };
-        let ranges = self.pruned(part, part.segment.meta.committed_at.is_none().then_some(&prune))?;
+        let ranges = self.pruned(&part, part.segment.meta.committed_at.is_none().then_some(&prune))?;
         let frame = part.segment.read(&self.context, &system::columns(columns), &ranges)?;
         Ok((frame, ranges.into_iter().flatten().collect()))
     }
@@ -146,7 +156,7 @@ impl Table {
     }
 
     fn ends(&self, index: usize, from: Version) -> Result<Vec<End>> {
-        let part = &self.object.parts[index];
+        let part = self.part(index)?;
         if part.segment.meta.class != Class::History {
             return part.masks.ends(&self.context, from, self.version);
         }

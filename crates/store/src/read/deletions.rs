@@ -12,12 +12,8 @@ impl Table {
     /// The source times of the deletes after `from` that left a tombstone, by the version and ordinal of their change.
     pub fn deletion_times(&self, from: Version) -> Result<HashMap<(Version, i64), i64>> {
         let mut times = HashMap::new();
-        for (index, part) in self.object.parts.iter().enumerate() {
-            let meta = &part.segment.meta;
-            if meta.class == Class::Rows || meta.versions.1 <= from {
-                continue;
-            }
-            let rows: Vec<u32> = (0..meta.rows).collect();
+        for (index, part) in self.parts(|outline| outline.class != Class::Rows && outline.versions.1 > from)? {
+            let rows: Vec<u32> = (0..part.segment.meta.rows).collect();
             let records = self.take(index, &system::columns(&[VERSION, ORDINAL, KIND, SOURCE_TIME]), &rows)?;
             let (versions, ordinals) = (records.ints(VERSION)?, records.ints(ORDINAL)?);
             let (kinds, source_times) = (records.codes(KIND), records.optional_ints(SOURCE_TIME));

@@ -1,9 +1,11 @@
 //! A table's present rows as they are stored, for a log through which other engines read them.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use roaring::RoaringBitmap;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{FrameIter, Table};
 use crate::segment::{Class, Segment, ZoneStats};
@@ -21,11 +23,34 @@ pub struct StoredRows {
     segment: Arc<Segment>,
 }
 
+/// Segments that change together: those of one manifest, or the loose ones.
+pub struct StoredGroup {
+    /// For a manifest's. It differs whenever their rows do.
+    pub fingerprint: Option<u128>,
+    indexes: Range<usize>,
+}
+
 impl Table {
-    /// The segments that have rows. The table must have no uncommitted writes.
-    pub fn stored_rows(&self) -> Result<Vec<StoredRows>> {
-        let parts = self.object.parts_of(Class::Rows).filter(|(_, part)| part.unmasked() > 0);
-        let stored = parts.map(|(_, part)| {
+    /// Together they have all the rows. The table must have no uncommitted writes.
+    pub fn stored_groups(&self) -> Result<Vec<StoredGroup>> {
+        let parts = &self.object.parts;
+        let mut groups = Vec::new();
+        for entry in parts.entries(&self.context)?.iter().filter(|entry| entry.outline.class == Class::Rows) {
+            // A manifest's rows change only by more masks, so their number tells.
+            let amendments = parts.listed.iter().flat_map(|listed| listed.amendments.within(entry.indexes()));
+            let masked: u64 = amendments.map(|(_, masks)| masks.count()).sum();
+            let fingerprint = xxh3_128_with_seed(entry.file.name.as_bytes(), masked);
+            groups.push(StoredGroup { fingerprint: Some(fingerprint), indexes: entry.indexes() });
+        }
+        groups.push(StoredGroup { fingerprint: None, indexes: parts.first_loose()..parts.len() });
+        Ok(groups)
+    }
+
+    /// The group's segments that have rows.
+    pub fn stored_rows(&self, group: &StoredGroup) -> Result<Vec<StoredRows>> {
+        let parts = group.indexes.clone().map(|index| self.part(index)).collect::<Result<Vec<_>>>()?;
+        let parts = parts.iter().filter(|part| part.segment.meta.class == Class::Rows && part.unmasked() > 0);
+        let stored = parts.map(|part| {
             let file = part
                 .segment
                 .file()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::lookup::each;
 use super::{Address, KeySet, Match, Table};
-use crate::object::Part;
+use crate::parts::Part;
 use crate::segment::Class;
 use crate::{Column, Frame, Result};
 
@@ -41,8 +41,10 @@ impl Iterator for Found {
         while room > 0
             && let Some((index, rows)) = self.parts.last_mut()
         {
-            let meta = &self.table.object.parts[*index].segment.meta;
-            let width = meta.bytes / u64::from(meta.rows.max(1)) + 1;
+            let width = match self.table.part(*index) {
+                Ok(part) => part.segment.meta.bytes / u64::from(part.segment.meta.rows.max(1)) + 1,
+                Err(error) => return Some(Err(error)),
+            };
             let count = rows.len().min(room.div_ceil(width) as usize);
             addresses.extend(rows.take(count).map(|row| Address::new(*index, row)));
             room = room.saturating_sub(count as u64 * width);
@@ -59,8 +61,8 @@ impl Table {
     /// As `lookup`, for keys that may have any number of rows.
     pub fn find(&self, keys: &KeySet, columns: &[Column]) -> Result<Found> {
         let keys = keys.widened(self.object.table()?)?;
-        let parts: Vec<(usize, &Part)> = self.row_parts().collect();
-        let rows = each(&parts, keys.len(), |&(index, part)| Ok((index, self.rows_with(&keys, part)?)))?;
+        let parts = self.parts_with(&keys, |outline| self.has_rows_in(outline))?;
+        let rows = each(&parts, keys.len(), |(index, part)| Ok((*index, self.rows_with(&keys, part)?)))?;
         Ok(Found::new(self, columns, rows.into_iter()))
     }
 

@@ -37,8 +37,8 @@ impl Table {
     pub fn history(&self, clock: Clock, floor: Version, at: Option<i64>, prune: Option<Pruner>) -> Result<FrameIter> {
         let key = if self.def.keyed { self.def.columns_of(&self.def.key)? } else { Vec::new() };
         let mut by_key = Sorter::new(&self.context, key);
-        for (index, part) in self.object.parts.iter().enumerate() {
-            let rows: Vec<u32> = self.pruned(part, prune)?.into_iter().flatten().collect();
+        for (index, part) in self.parts_left_by(prune, |_| true)? {
+            let rows: Vec<u32> = self.pruned(&part, prune)?.into_iter().flatten().collect();
             let records = self.records(index, &self.def.columns, &rows)?;
             let ends = records.optional_ints(END_VERSION);
             by_key.push(records.filter_by(|row| ends(row).is_none_or(|end| end > floor))?)?;

@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::datatypes::UInt64Type;
 
 use crate::frame::cast;
@@ -113,6 +113,15 @@ impl KeySet {
         self.columns.iter().zip(sorted_by).take_while(|(column, id)| column.id == **id).count()
     }
 
+    /// For each zone, whether its bounds admit one of the keys.
+    pub(super) fn may_lie_in(&self, zones: &ZoneStats) -> Result<Vec<bool>> {
+        let mut admits = vec![false; zones.zones()];
+        for candidate in self.candidates(zones, 0, 0..self.len, MOST_KEYS_TESTED, &|_| true)? {
+            admits[candidate.zone] = true;
+        }
+        Ok(admits)
+    }
+
     pub(super) fn locate(&self, context: &Context, table: &TableDef, segment: &Segment) -> Result<Located> {
         let mut located = Located::default();
         let Some((file, prefix)) = self.source(table, segment) else {
@@ -217,6 +226,10 @@ impl KeySet {
                     start = partition_point(start..within.end, |key| first.cmp(key, zone).is_lt());
                     start..partition_point(start..within.end, |key| last.cmp(key, zone).is_le())
                 }
+                (None, Some(Some(bounds))) if bounds.is_beside(zone, &within) => {
+                    zone += 1;
+                    continue;
+                }
                 (None, Some(Some(bounds))) => bounds.range(zone, within.clone()),
                 _ => within.clone(),
             };
@@ -268,7 +281,7 @@ struct Bounds {
     keys: ArrayRef,
     low: Order,
     high: (ArrayRef, Order),
-    nulls: ArrayRef,
+    nulls: UInt64Array,
 }
 
 impl Bounds {
@@ -279,11 +292,12 @@ impl Bounds {
         };
         let against =
             |bound: ArrayRef| Order::new(std::slice::from_ref(keys), std::slice::from_ref(&bound)).map(|o| (bound, o));
+        let nulls = nulls.as_primitive::<UInt64Type>().clone();
         Ok(Some(Self { keys: keys.clone(), low: against(low)?.1, high: against(high)?, nulls }))
     }
 
     fn has_nulls(&self, zone: usize) -> bool {
-        self.nulls.as_primitive::<UInt64Type>().value(zone) > 0
+        self.nulls.value(zone) > 0 || self.nulls.is_null(zone)
     }
 
     fn is_below(&self, key: usize, zone: usize) -> bool {
@@ -299,6 +313,11 @@ impl Bounds {
             true => self.has_nulls(zone),
             false => !self.is_below(key, zone) && !self.is_above(key, zone),
         }
+    }
+
+    /// Whether all of `keys`, which are sorted by this column first, lie on one side of the zone. Most zones are.
+    fn is_beside(&self, zone: usize, keys: &Range<usize>) -> bool {
+        self.is_above(keys.start, zone) || (self.is_below(keys.end - 1, zone) && !self.has_nulls(zone))
     }
 
     /// The keys that can be in the zone, given that they are sorted by this column first.

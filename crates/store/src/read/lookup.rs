@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::arrival;
 use super::{KeySet, Match, Table};
-use crate::object::Part;
+use crate::parts::Part;
 use crate::segment::Class;
 use crate::sort::{Order, sort_frame};
 use crate::system::ADDRESS;
@@ -54,24 +54,25 @@ impl Table {
     /// The rows that have one of `keys`.
     pub fn lookup(&self, keys: &KeySet, columns: &[Column]) -> Result<Frame> {
         let keys = keys.widened(self.object.table()?)?;
-        let parts: Vec<(usize, &Part)> = self.row_parts().collect();
-        let frames = each(&parts, keys.len(), |&(index, part)| {
+        let parts = self.parts_with(&keys, |outline| self.has_rows_in(outline))?;
+        let frames = each(&parts, keys.len(), |(index, part)| {
             let rows = self.rows_with(&keys, part)?;
             self.count_read(rows.len());
-            (!rows.is_empty()).then(|| self.take(index, columns, &rows)).transpose()
+            (!rows.is_empty()).then(|| self.take_from(*index, part, columns, &rows)).transpose()
         })?;
         self.joined(frames.into_iter().flatten().collect(), columns)
     }
 
     /// How many rows a lookup of `keys` would have to decode.
     pub fn lookup_cost(&self, keys: &KeySet) -> Result<usize> {
-        self.row_parts().map(|(_, part)| keys.cost(&self.context, &self.def, &part.segment)).sum()
+        let parts = self.parts_with(keys, |outline| self.has_rows_in(outline))?;
+        parts.iter().map(|(_, part)| keys.cost(&self.context, &self.def, &part.segment)).sum()
     }
 
     /// The first `count` rows of the present in key order. The table must not be clustered.
     pub fn head(&self, count: usize) -> Result<Frame> {
         let mut frames = Vec::new();
-        for (index, part) in self.object.parts_of(Class::Rows) {
+        for (index, part) in self.parts_of(Class::Rows)? {
             let masked = part.masks.all(&self.context)?;
             let rows: Vec<u32> = (0..part.segment.meta.rows).filter(|&row| !masked.contains(row)).take(count).collect();
             self.count_read(rows.len());
@@ -83,15 +84,30 @@ impl Table {
 
     /// About `count` rows from all over the table, masked ones among them.
     pub fn sample(&self, count: usize, columns: &[Column]) -> Result<Frame> {
-        let total: usize = self.object.parts_of(Class::Rows).map(|(_, part)| part.segment.meta.rows as usize).sum();
-        let (step, mut next, mut addresses) = (total / count.max(1) + 1, total / count.max(1) / 2, Vec::new());
-        for (index, part) in self.object.parts_of(Class::Rows) {
-            let rows = part.segment.meta.rows as usize;
-            while next < rows {
-                addresses.push(Address::new(index, next as u32));
-                next += step;
+        let parts = &self.object.parts;
+        let manifests =
+            || parts.entries(&self.context).map(|all| all.iter().filter(|it| it.outline.class == Class::Rows));
+        let listed: u64 = manifests()?.map(|entry| entry.records).sum();
+        let loose: u64 = parts.loose_of(Class::Rows).map(|(_, part)| u64::from(part.segment.meta.rows)).sum();
+        let step = (listed + loose) / count.max(1) as u64 + 1;
+        let mut next = (step - 1) / 2;
+        let mut addresses = Vec::new();
+        // Each is some segments and their number of rows, so that a manifest which has no pick can be passed over.
+        let groups = manifests()?.map(|entry| (entry.indexes(), entry.records));
+        let single = |(index, part): (usize, &Part)| (index..index + 1, u64::from(part.segment.meta.rows));
+        for (indexes, rows) in groups.chain(parts.loose_of(Class::Rows).map(single)) {
+            if next >= rows {
+                next -= rows;
+                continue;
             }
-            next -= rows;
+            for index in indexes {
+                let rows = u64::from(self.part(index)?.segment.meta.rows);
+                while next < rows {
+                    addresses.push(Address::new(index, next as u32));
+                    next += step;
+                }
+                next -= rows;
+            }
         }
         self.gather(&addresses, columns)
     }
@@ -105,8 +121,11 @@ impl Table {
     }
 
     pub(crate) fn take(&self, index: usize, columns: &[Column], rows: &[u32]) -> Result<Frame> {
-        let mut frame =
-            self.object.parts[index].segment.take(&self.context, &arrival::stored_columns(columns), rows)?;
+        self.take_from(index, &*self.part(index)?, columns, rows)
+    }
+
+    fn take_from(&self, index: usize, part: &Part, columns: &[Column], rows: &[u32]) -> Result<Frame> {
+        let mut frame = part.segment.take(&self.context, &arrival::stored_columns(columns), rows)?;
         if arrival::is_wanted(columns) {
             frame = self.with_arrival(frame)?;
         }
@@ -118,9 +137,9 @@ impl Table {
 
     /// The records of `classes` that have one of `keys`, by address: the current ones, and those that have ended.
     pub(crate) fn hits(&self, keys: &KeySet, classes: &[Class]) -> Result<(Vec<Hit>, Vec<Hit>)> {
-        let parts = self.object.parts.iter().enumerate().filter(|(_, part)| classes.contains(&part.segment.meta.class));
-        let mut found = each(&parts.collect::<Vec<_>>(), keys.len(), |&(index, part)| {
-            let matches = self.matches(keys, index)?;
+        let parts = self.parts_with(keys, |outline| classes.contains(&outline.class))?;
+        let mut found = each(&parts, keys.len(), |&(index, ref part)| {
+            let matches = keys.locate(&self.context, &self.def, &part.segment)?.matches;
             let hits = matches
                 .iter()
                 .flat_map(|found| found.pairs())
@@ -147,7 +166,7 @@ impl Table {
 
     /// The rows of one segment that have one of `keys`, masked or not.
     pub(crate) fn matches(&self, keys: &KeySet, index: usize) -> Result<Vec<Match>> {
-        Ok(keys.locate(&self.context, &self.def, &self.object.parts[index].segment)?.matches)
+        Ok(keys.locate(&self.context, &self.def, &self.part(index)?.segment)?.matches)
     }
 
     /// The rows that were read with these values of `ADDRESS`, in that order.

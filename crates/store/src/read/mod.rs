@@ -9,15 +9,17 @@ mod found;
 mod history;
 mod locate;
 mod lookup;
+mod packed;
 mod records;
 mod scan;
+mod segments;
 mod stretches;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 pub use self::changes::{Change, Endings};
-pub use self::export::StoredRows;
+pub use self::export::{StoredGroup, StoredRows};
 pub use self::feed::ChangeKind;
 pub use self::found::Found;
 pub use self::history::Clock;
@@ -25,9 +27,8 @@ pub use self::locate::KeySet;
 pub(crate) use self::locate::Match;
 pub(crate) use self::lookup::{Address, Hit};
 pub use self::scan::{Pruner, Task};
+pub use self::segments::Size;
 pub use self::stretches::Stretch;
-use crate::object::Part;
-use crate::segment::{Class, SegmentInfo};
 use crate::sharing::Pin;
 use crate::store::Context;
 use crate::{Definition, Error, Frame, Object, Result, TableDef, Version};
@@ -122,34 +123,6 @@ impl Table {
     /// Whether nothing has been written since this version.
     pub fn is_current(&self) -> bool {
         self.version >= self.object.written
-    }
-
-    /// The segments that can hold rows of this version.
-    fn row_parts(&self) -> impl Iterator<Item = (usize, &Part)> {
-        self.object.parts.iter().enumerate().filter(|(_, part)| {
-            let meta = &part.segment.meta;
-            meta.versions.0 <= self.version
-                && (meta.class == Class::Rows || (meta.class == Class::History && meta.ends.1 > self.version))
-        })
-    }
-
-    pub fn segments(&self) -> Vec<SegmentInfo> {
-        let info = |part: &Part| {
-            let meta = &part.segment.meta;
-            SegmentInfo {
-                class: match meta.class {
-                    Class::Rows => "rows",
-                    Class::Tombstones => "tombstones",
-                    Class::History => "history",
-                },
-                file: meta.file.as_ref().map(|file| format!("data/{}", file.name)),
-                rows: meta.rows.into(),
-                masked: part.masks.count(),
-                bytes: if meta.file.is_some() { meta.files().map(|file| file.size).sum() } else { meta.bytes },
-                versions: meta.versions,
-            }
-        };
-        self.object.parts.iter().map(info).collect()
     }
 
     /// The commit time of each of `versions`, all of which wrote to this table.

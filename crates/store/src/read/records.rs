@@ -1,5 +1,6 @@
 //! Reading stored records whole, whether current or ended.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, UInt8Array};
@@ -19,7 +20,7 @@ impl Table {
     /// The records at `rows` of a segment, each with its end if it has one. A clone's foreign rows are left out.
     pub(crate) fn records(&self, index: usize, columns: &[Column], rows: &[u32]) -> Result<Frame> {
         let mut frame = self.take(index, &Self::record_columns(columns), rows)?;
-        let ends = self.object.parts[index].masks.ends(&self.context, 0, i64::MAX)?;
+        let ends = self.part(index)?.masks.ends(&self.context, 0, i64::MAX)?;
         if ends.is_empty() {
             return Ok(frame);
         }
@@ -33,9 +34,9 @@ impl Table {
 
     /// Leaves out the rows that lie in a cloned segment but were never part of the clone.
     pub(crate) fn drop_foreign(&self, hits: &mut Vec<Hit>) -> Result<()> {
-        for (index, part) in self.object.parts.iter().enumerate() {
-            if part.segment.meta.cloned_from_ordinal.is_some() && hits.iter().any(|hit| hit.address.part() == index) {
-                let foreign = self.foreign_rows(index)?;
+        for index in hits.iter().map(|hit| hit.address.part()).collect::<BTreeSet<_>>() {
+            let foreign = self.foreign_rows(index)?;
+            if !foreign.is_empty() {
                 hits.retain(|hit| hit.address.part() != index || foreign.binary_search(&hit.address.row()).is_err());
             }
         }
@@ -44,7 +45,7 @@ impl Table {
 
     /// In ascending order; none unless the segment is a clone's.
     pub(super) fn foreign_rows(&self, index: usize) -> Result<Vec<u32>> {
-        let part = &self.object.parts[index];
+        let part = self.part(index)?;
         if part.segment.meta.cloned_from_ordinal.is_none() {
             return Ok(Vec::new());
         }

@@ -8,13 +8,11 @@ use roaring::RoaringBitmap;
 
 use super::arrival;
 use super::{Address, FrameIter, Table};
-use crate::mask::{Mask, Masks};
-use crate::object::Part;
-use crate::parcel::Parcel;
+use crate::parts::Part;
 use crate::record::Kind;
 use crate::segment::Class;
 use crate::system::{self, *};
-use crate::{Column, Error, Frame, Result, Store, ZoneStats};
+use crate::{Column, Frame, Result, ZoneStats};
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: u64 = 4 << 20;
@@ -33,10 +31,11 @@ pub struct Task {
 }
 
 /// Some rows of one segment.
-struct Piece {
-    table: Table,
-    index: usize,
-    ranges: Vec<Range<u32>>,
+pub(super) struct Piece {
+    pub table: Table,
+    pub index: usize,
+    pub part: Part,
+    pub ranges: Vec<Range<u32>>,
 }
 
 impl Task {
@@ -48,18 +47,16 @@ impl Task {
         self.piece.is_some()
     }
 
-    /// Part of a plain scan, with its masks, for `Store::scan_packed` in another process.
-    pub fn pack(&self) -> Result<Vec<u8>> {
-        let piece = self.piece.as_deref().ok_or_else(|| Error::Internal("only a scan can be sent".into()))?;
-        let (Piece { table, index, ranges }, mut parcel, mut wanted) = (piece, Parcel::default(), RoaringBitmap::new());
-        let part = &table.object.parts[*index];
-        ranges.iter().for_each(|range| _ = wanted.insert_range(range.clone()));
-        let masked = wanted & &*part.masks.at(&table.context, table.version)?;
-        table.count_read(self.rows - masked.len() as usize);
-        let part =
-            Part { segment: part.segment.clone(), masks: Masks::default().adding([Mask::timeless(masked).into()]) };
-        let table = parcel.pack_table(table, &[part])?;
-        parcel.seal(&(table, index, ranges))
+    pub(super) fn piece(&self) -> Option<&Piece> {
+        self.piece.as_deref()
+    }
+
+    pub(super) fn of_piece(piece: Piece, columns: Arc<[Column]>) -> Self {
+        let rows = piece.ranges.iter().map(ExactSizeIterator::len).sum();
+        let piece = Arc::new(piece);
+        let own = piece.clone();
+        let open = move || own.table.scan_part(own.index, &own.part, &columns, &own.ranges);
+        Self { piece: Some(piece), ..Self::new(rows, open) }
     }
 
     /// A task that makes one frame.
@@ -75,33 +72,28 @@ impl Task {
     }
 }
 
-impl Store {
-    pub fn scan_packed(&self, task: &[u8], columns: &[Column]) -> Result<FrameIter> {
-        let (parcel, (table, index, ranges)) = Parcel::open::<(_, _, Vec<Range<u32>>)>(task)?;
-        let table = parcel.table(self, table)?;
-        let part = table.object.parts.first().ok_or_else(|| Error::Internal("a scan lacks its segment".into()))?;
-        table.scan_part(index, part, columns, &ranges)
-    }
-}
-
 impl Table {
     /// Tasks that together yield every row, apart from those in zones that `prune` rules out.
     pub fn scan(&self, columns: &[Column], prune: Option<Pruner>) -> Result<Vec<Task>> {
         let task_rows = (self.context.config.page_rows * PAGES_PER_TASK) as u32;
         let mut tasks = Vec::new();
-        for (index, part) in self.row_parts() {
+        let mut parts = self.parts_left_by(prune, |outline| self.has_rows_in(outline))?;
+        if self.object.parts.listed.is_some() {
+            parts.sort_by_key(|(_, part)| part.seniority());
+        }
+        let columns: Arc<[Column]> = columns.into();
+        for (index, part) in parts {
             if part.unmasked() == 0 && part.masks.last_version() <= self.version {
                 continue;
             }
-            let ranges = self.pruned(part, prune)?;
+            let ranges = self.pruned(&part, prune)?;
             for start in (0..part.segment.meta.rows).step_by(task_rows as usize) {
                 let clipped = ranges.iter().map(|range| range.start.max(start)..range.end.min(start + task_rows));
                 let clipped: Vec<_> = clipped.filter(|range| !range.is_empty()).collect();
-                let (rows, columns) = (clipped.iter().map(|r| r.len()).sum(), columns.to_vec());
-                let piece = Arc::new(Piece { table: self.clone(), index, ranges: clipped });
-                let own = piece.clone();
-                let open = move || own.table.scan_part(index, &own.table.object.parts[index], &columns, &own.ranges);
-                tasks.extend((rows > 0).then(|| Task { piece: Some(piece), ..Task::new(rows, open) }));
+                if !clipped.is_empty() {
+                    let piece = Piece { table: self.clone(), index, part: Part::clone(&part), ranges: clipped };
+                    tasks.push(Task::of_piece(piece, columns.clone()));
+                }
             }
         }
         Ok(tasks)

@@ -8,14 +8,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BinaryArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use roaring::RoaringBitmap;
 
 use super::{Found, Table};
-use crate::object::Part;
+use crate::parts::Part;
 use crate::segment::Class;
 use crate::sort::partition_point;
-use crate::{Column, Error, Result};
+use crate::{Column, Error, Result, ZoneStats};
 
 /// A segment forgets its decoded pages when it has this many.
 const PAGES_KEPT: usize = 64;
@@ -172,9 +172,11 @@ impl Table {
     /// have no NULLs.
     pub fn find_stretches(&self, stretches: &[Stretch], columns: &[Column]) -> Result<Found> {
         let column = self.def.column(*self.def.key.first().ok_or_else(unsorted)?)?;
-        let parts = self.object.parts_of(Class::Rows).filter(|(_, part)| part.unmasked() > 0);
+        let prune = |zones: &ZoneStats| overlapping(stretches, &zones.min(column)?, &zones.max(column)?);
+        let parts = self.parts_left_by(Some(&prune), |outline| outline.class == Class::Rows)?;
+        let parts = parts.iter().filter(|(_, part)| part.unmasked() > 0);
         let mut segments =
-            parts.map(|(index, part)| Keys::open(self, column, index, part)).collect::<Result<Vec<_>>>()?;
+            parts.map(|(index, part)| Keys::open(self, column, *index, part)).collect::<Result<Vec<_>>>()?;
         for stretch in stretches.iter().filter(|stretch| stretch.rows > 0) {
             let mut ranges = Vec::new();
             for (at, segment) in segments.iter_mut().enumerate().filter(|(_, segment)| segment.overlaps(stretch)) {
@@ -193,6 +195,14 @@ impl Table {
         let rows = segments.into_iter().map(|keys| (keys.index, (keys.found - &*keys.masked).iter().collect()));
         Ok(Found::new(self, columns, rows))
     }
+}
+
+/// For each pair of bounds, whether it leaves room for a row of some stretch.
+fn overlapping(stretches: &[Stretch], lows: &ArrayRef, highs: &ArrayRef) -> Option<Vec<bool>> {
+    let overlaps = |(low, high): (Option<&[u8]>, Option<&[u8]>)| {
+        stretches.iter().any(|it| low.is_none_or(|low| low < it.high) && high.is_none_or(|high| it.low <= high))
+    };
+    Some(lows.as_binary_opt::<i32>()?.iter().zip(highs.as_binary_opt::<i32>()?).map(overlaps).collect())
 }
 
 /// `ranges` are the stretch's rows in each segment that has some.

@@ -59,7 +59,7 @@ pub(super) fn write(
     let bytes = bytes::Bytes::from(writer.into_inner()?);
 
     context.catalog.ensure()?;
-    let name = context.lease.new_file_name()?;
+    let name = context.lease.new_file_name("parquet")?;
     context.folder.put(&name, bytes.clone())?;
     let checksum = format!("{:016x}", xxh3_64(&bytes[trailer..]));
     let reference = FileRef { name, size: bytes.len() as u64, trailer: trailer as u64, checksum };

@@ -86,7 +86,7 @@ impl DataFile {
         Self { reference, id: FileId::new(), staged_in: None, committed: true.into(), sparse_reads: 0.into() }
     }
 
-    pub(super) fn staged(reference: FileRef, folder: Arc<Folder>) -> Self {
+    pub fn staged(reference: FileRef, folder: Arc<Folder>) -> Self {
         Self { reference, id: FileId::new(), staged_in: Some(folder), committed: false.into(), sparse_reads: 0.into() }
     }
 

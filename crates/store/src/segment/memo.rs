@@ -6,15 +6,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::FileRef;
 use crate::{ColumnId, Error, Result};
 
 /// Tells apart the files that a process has met.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct FileId(u64);
+pub(crate) struct FileId(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Item {
+pub(crate) enum Item {
+    /// A manifest or a root.
+    Manifest,
     Footer,
     Filter,
     /// The values of one column in one zone.
@@ -37,6 +41,11 @@ impl FileId {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }
+
+    /// The same whenever the file is met, and above every number that `new` gives.
+    pub fn of(file: &FileRef) -> Self {
+        Self(xxh3_64_with_seed(file.name.as_bytes(), xxh3_64(file.checksum.as_bytes())) | 1 << 63)
+    }
 }
 
 impl Weighter<(FileId, Item), Entry> for ByBytes {
@@ -56,7 +65,7 @@ impl Memo {
     }
 
     /// `load` also says how many bytes the value takes.
-    pub(super) fn get_or_load<T: Any + Send + Sync>(
+    pub fn get_or_load<T: Any + Send + Sync>(
         &self,
         file: FileId,
         item: Item,

@@ -7,6 +7,7 @@ mod fetched;
 mod file;
 mod memo;
 mod pages;
+mod stacked;
 mod zones;
 
 use std::ops::Range;
@@ -16,7 +17,7 @@ use arrow::array::{ArrayRef, Int64Array, UInt8Array};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::file::{DataFile, FileRef};
-pub(crate) use self::memo::Memo;
+pub(crate) use self::memo::{FileId, Item, Memo};
 pub(crate) use self::zones::Stat;
 pub use self::zones::ZoneStats;
 use crate::folder::Folder;
@@ -97,6 +98,8 @@ pub(crate) struct Body {
     inline: OnceLock<Frame>,
     /// The blob with a whole file's statistics as one zone, by which it can be passed over without being opened.
     pub summary: Option<i64>,
+    /// For a file in a manifest, which has no such blob: the manifest's statistics, and the file's zone in them.
+    listed: Option<(Arc<ZoneStats>, usize)>,
     decoded_summary: OnceLock<ZoneStats>,
     file: Option<DataFile>,
     index: Option<DataFile>,
@@ -117,6 +120,12 @@ impl Segment {
     pub fn stored(id: i64, meta: Meta, blob: Option<i64>, summary: Option<i64>) -> Self {
         let (file, index) = (meta.file.clone().map(DataFile::new), meta.index.clone().map(DataFile::new));
         let body = Body { blob, summary, file, index, ..Body::default() };
+        Self { id: Some(id), meta, body: Arc::new(body) }
+    }
+
+    pub fn listed(id: i64, meta: Meta, statistics: Arc<ZoneStats>, zone: usize) -> Self {
+        let (file, index) = (meta.file.clone().map(DataFile::new), meta.index.clone().map(DataFile::new));
+        let body = Body { listed: Some((statistics, zone)), file, index, ..Body::default() };
         Self { id: Some(id), meta, body: Arc::new(body) }
     }
 
@@ -205,8 +214,30 @@ impl Segment {
 
     /// `None` unless the segment is a file.
     pub fn summary(&self, context: &Context) -> Result<Option<&ZoneStats>> {
-        let decode = || ZoneStats::decode(context.blob(self.body.summary)?.into(), self.meta.rows, u32::MAX);
+        let decode = || match &self.body.listed {
+            Some((statistics, zone)) => Ok(statistics.unstack(*zone, self.meta.rows, &self.meta.sorted_by)),
+            None => ZoneStats::decode(context.blob(self.body.summary)?.into(), self.meta.rows, u32::MAX),
+        };
         self.file().map(|_| get_or_try_init(&self.body.decoded_summary, decode)).transpose()
+    }
+
+    /// A file with statistics that say nothing, which is enough to read given rows of it. `None` unless it is a file.
+    pub fn without_summary(&self) -> Option<Self> {
+        let meta = Meta { index: None, ..self.meta.clone() };
+        let decoded_summary = ZoneStats::of_file(Frame::new(1), meta.rows).into();
+        let body = Body { file: Some(DataFile::new(meta.file.clone()?)), decoded_summary, ..Body::default() };
+        Some(Self { id: self.id, meta, body: Arc::new(body) })
+    }
+
+    /// Whether `summary` would have to ask the catalog.
+    pub fn lacks_summary(&self) -> bool {
+        self.body.summary.is_some() && self.body.decoded_summary.get().is_none()
+    }
+
+    /// `bytes` are those of its summary's blob.
+    pub fn take_summary(&self, bytes: Vec<u8>) -> Result<()> {
+        let decode = || ZoneStats::decode(bytes.into(), self.meta.rows, u32::MAX);
+        get_or_try_init(&self.body.decoded_summary, decode).map(drop)
     }
 
     /// The records of a segment that is kept in the catalog.

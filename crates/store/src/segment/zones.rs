@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, UInt64Array};
 use arrow::datatypes::DataType;
 
+use super::stacked::ROWS;
 use crate::column::keeps_order;
 use crate::frame::cast;
 use crate::sort::{Integers, Order, integers};
@@ -25,12 +26,21 @@ pub(crate) enum Stat {
 }
 
 impl Stat {
-    fn of(self, column: ColumnId) -> ColumnId {
+    pub(super) fn of(self, column: ColumnId) -> ColumnId {
         column | (self as u32) << 26
+    }
+
+    /// Whether `id` is this statistic of some column.
+    pub(super) fn is_in(self, id: ColumnId) -> bool {
+        id >> 26 == self as u32
+    }
+
+    pub(super) fn column_of(id: ColumnId) -> ColumnId {
+        id & ((1 << 26) - 1)
     }
 }
 
-/// One entry for each zone: a fixed number of consecutive rows. A NULL or absent bound is unknown.
+/// One entry for each zone: a fixed number of consecutive rows, or whole files. A NULL or absent bound is unknown.
 #[derive(Debug)]
 pub struct ZoneStats {
     stats: Frame,
@@ -78,6 +88,20 @@ impl ZoneStats {
         ))
     }
 
+    /// The summary of a file of so many rows.
+    pub(crate) fn of_file(stats: Frame, rows: u32) -> Self {
+        Self { stats, rows, zone_rows: u32::MAX }
+    }
+
+    /// Zones that are no ranges of one file, and so bring their numbers of rows with them.
+    pub(crate) fn of_files(stats: Frame) -> Self {
+        Self::of_file(stats, 0)
+    }
+
+    pub(crate) fn frame(&self) -> &Frame {
+        &self.stats
+    }
+
     pub(crate) fn encode(&self) -> Result<Vec<u8>> {
         self.stats.encode()
     }
@@ -90,7 +114,13 @@ impl ZoneStats {
         self.stats.len()
     }
 
-    pub fn rows_of(&self, zone: usize) -> Range<u32> {
+    /// As `UInt64`.
+    pub fn row_counts(&self) -> ArrayRef {
+        let counts = (0..self.zones()).map(|zone| self.rows_of(zone).len() as u64);
+        self.stats.get(ROWS).cloned().unwrap_or_else(|| Arc::new(UInt64Array::from_iter_values(counts)))
+    }
+
+    pub(crate) fn rows_of(&self, zone: usize) -> Range<u32> {
         let start = |zone: usize| (zone as u32).saturating_mul(self.zone_rows).min(self.rows);
         start(zone)..start(zone + 1)
     }
@@ -138,7 +168,7 @@ impl ZoneStats {
 }
 
 /// Floats go without, since SQL and the sort order disagree on zero's sign.
-fn is_worth_bounds(id: ColumnId, data_type: &DataType) -> bool {
+pub(super) fn is_worth_bounds(id: ColumnId, data_type: &DataType) -> bool {
     let searched = id < system::FIRST || id == system::VERSION || id == system::END_VERSION;
     searched && !data_type.is_nested() && !data_type.is_floating() && !matches!(data_type, DataType::Interval(_))
 }
@@ -152,7 +182,7 @@ fn length(array: &ArrayRef, row: usize) -> usize {
 }
 
 /// The rows that hold the lowest and highest value of a zone.
-fn extremes(array: &ArrayRef, order: &Order, zone: Range<usize>) -> (Option<u32>, Option<u32>) {
+pub(super) fn extremes(array: &ArrayRef, order: &Order, zone: Range<usize>) -> (Option<u32>, Option<u32>) {
     fn of<T: Copy + Ord>(values: &[T], start: usize) -> (Option<u32>, Option<u32>) {
         let row = |wanted: Option<T>| values.iter().position(|&v| Some(v) == wanted).map(|at| (start + at) as u32);
         (row(values.iter().copied().min()), row(values.iter().copied().max()))

@@ -13,6 +13,9 @@ use parking_lot::Mutex;
 use super::{Entry, Registry};
 use crate::Result;
 use crate::catalog::Writer;
+use crate::parts::MANIFEST;
+use crate::post::MESSAGES;
+use crate::segment::DataFile;
 use crate::store::random;
 
 const IDLE: i64 = i64::MAX;
@@ -38,6 +41,8 @@ pub(crate) struct Pin {
     lease: Arc<Lease>,
     pub lease_name: u64,
     revision: i64,
+    /// Files of messages to a cluster, which go when the pin does.
+    pub posted: Mutex<Vec<DataFile>>,
 }
 
 impl Lease {
@@ -82,13 +87,13 @@ impl Lease {
         let mut state = self.state.lock();
         *state.pins.entry(revision).or_default() += 1;
         state.publish(self.is_prompt());
-        Pin { lease: self.clone(), lease_name: state.name, revision }
+        Pin { lease: self.clone(), lease_name: state.name, revision, posted: Mutex::default() }
     }
 
-    pub fn new_file_name(&self) -> Result<String> {
+    pub fn new_file_name(&self, extension: &str) -> Result<String> {
         self.hold()?;
         let number = self.files_named.fetch_add(1, Ordering::Relaxed);
-        Ok(format!("{}-{number:06}.parquet", spelled(self.state.lock().name)))
+        Ok(format!("{}-{number:06}.{extension}", spelled(self.state.lock().name)))
     }
 
     pub fn live(&self) -> Result<BTreeMap<String, i64>> {
@@ -103,7 +108,9 @@ fn spelled(name: u64) -> String {
 
 /// The lease that a data file is named after; `None` for a file that is not ours.
 pub(crate) fn writer_of(file: &str) -> Option<&str> {
-    let (lease, number) = file.strip_suffix(".parquet")?.split_once('-')?;
+    let (stem, _) =
+        file.rsplit_once('.').filter(|(_, extension)| ["parquet", MANIFEST, MESSAGES].contains(extension))?;
+    let (lease, number) = stem.split_once('-')?;
     (lease.len() == 16 && u64::from_str_radix(lease, 16).is_ok() && number.parse::<u64>().is_ok()).then_some(lease)
 }
 

@@ -3,12 +3,12 @@
 //! A mask names rows by their place, which compaction changes. Their identity stays, so the transaction's masks move
 //! to the new segments by that.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Transaction;
-use crate::mask::{Mask, Orphans};
-use crate::object::Part;
+use crate::mask::Orphans;
+use crate::parts::{Moves, Parts};
 use crate::{Object, ObjectId, Result, Snapshot};
 
 impl Transaction {
@@ -32,7 +32,7 @@ impl Transaction {
             if !is_only_compacted || compacted.expired.tombstones != before.expired.tombstones {
                 continue;
             }
-            let Some(parts) = self.moved_parts(own, compacted)? else { continue };
+            let Some(parts) = self.moved_parts(&own.parts, &compacted.parts)? else { continue };
             let own =
                 Object { parts, layout: compacted.layout, expired: compacted.expired.clone(), ..Object::clone(own) };
             self.state.objects.put(own);
@@ -42,26 +42,32 @@ impl Transaction {
     }
 
     /// The parts of `compacted` with this transaction's masks, and then its own parts.
-    fn moved_parts(&self, own: &Object, compacted: &Object) -> Result<Option<Vec<Part>>> {
+    fn moved_parts(&self, own: &Parts, compacted: &Parts) -> Result<Option<Parts>> {
         let context = self.context();
-        let mut parts = compacted.parts.clone();
-        let mut places: HashMap<_, _> = parts.iter().enumerate().map(|(at, part)| (part.segment.id, at)).collect();
+        let moves = Moves::between(context, own, compacted)?;
+        let mut parts = compacted.clone();
         let mut orphans = Orphans::default();
-        for part in own.parts.iter().filter(|part| part.segment.id.is_some()) {
-            let masks = part.masks.list.iter().filter(|mask| mask.blob.is_none());
-            match places.remove(&part.segment.id) {
-                Some(at) => parts[at].masks = parts[at].masks.adding(masks.cloned()),
+        for (index, committed) in own.with_unsaved_masks(self.state.version) {
+            let segment = own.get(context, index)?.segment.clone();
+            if segment.id.is_none() {
+                continue;
+            }
+            let masks = &own.loose_masks(index).list[committed..];
+            match moves.follow(index)? {
+                Some(moved) => parts.add_masks(moved, masks.iter().cloned()),
                 None => {
-                    let ends = masks.map(|mask| mask.ends(context)).collect::<Result<Vec<_>>>()?;
-                    orphans.add(context, &part.segment, ends.concat())?;
+                    let ends = masks.iter().map(|mask| mask.ends(context)).collect::<Result<Vec<_>>>()?;
+                    orphans.add(context, &segment, ends.concat())?;
                 }
             }
         }
-        for at in places.into_values() {
-            let adopted: Option<Mask> = orphans.adopt(context, &parts[at].segment)?;
-            parts[at].masks = parts[at].masks.adding(adopted.map(Arc::new));
+        if !orphans.is_empty() {
+            for index in moves.arrivals()? {
+                let adopted = orphans.adopt(context, &compacted.get(context, index)?.segment)?;
+                parts.add_masks(index, adopted.map(Arc::new));
+            }
         }
-        parts.extend(own.parts.iter().filter(|part| part.segment.id.is_none()).cloned());
+        parts.loose.extend(own.loose.iter().filter(|part| part.segment.id.is_none()).cloned());
         Ok(orphans.is_empty().then_some(parts))
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::{Commit, Transaction};
-use crate::catalog::Writer;
+use crate::catalog::{Masked, Writer};
 use crate::latest::Saved;
 use crate::mask::Mask;
-use crate::object::Part;
+use crate::parts::Parts;
 use crate::{LogEntry, Object, ObjectId, Result, Version};
 
 impl Transaction {
@@ -18,7 +18,7 @@ impl Transaction {
         }
         let context = self.context();
         let staged: Vec<_> = (self.edits.keys().filter_map(|&id| self.state.objects.get(id)))
-            .flat_map(|object| object.parts.iter().filter(|part| part.segment.id.is_none()))
+            .flat_map(|object| object.parts.loose.iter().filter(|part| part.segment.id.is_none()))
             .flat_map(|part| part.segment.files())
             .collect();
         if !staged.is_empty() {
@@ -120,8 +120,7 @@ impl Transaction {
             }
             writer.put_object(&object)?;
             if wrote {
-                let id = object.id;
-                object.parts.iter_mut().try_for_each(|part| self.save_part(writer, id, part))?;
+                self.save_parts(writer, object.id, &mut object.parts)?;
             }
             if edit.significant {
                 let untimed = (edit.untimed || (wrote && edit.entry.source_time.is_none())).then_some(committed_at);
@@ -135,20 +134,20 @@ impl Transaction {
         Ok(Saved { revision: writer.revision, version, committed_at, objects })
     }
 
-    /// Saves what is new of the part, and leaves it as a reader of the catalog would find it.
-    fn save_part(&self, writer: &mut Writer, object: ObjectId, part: &mut Part) -> Result<()> {
-        if part.segment.id.is_none() {
+    /// Saves what is new of the parts, and leaves them as a reader of the catalog would find them.
+    fn save_parts(&self, writer: &mut Writer, object: ObjectId, parts: &mut Parts) -> Result<()> {
+        for part in parts.loose.iter_mut().filter(|part| part.segment.id.is_none()) {
             let mut meta = part.segment.meta.clone();
             meta.stamp(writer.version, writer.committed_at);
             part.segment = Arc::new(writer.add_segment(self.context(), object, &part.segment, meta)?);
         }
-        let masks = &part.masks.list;
-        let committed = masks.iter().take_while(|mask| mask.blob.is_some()).count();
-        if committed < masks.len() {
-            let shift = writer.version - self.state.version;
-            let save = |mask: &Arc<Mask>| writer.add_mask(self.context(), object, part.segment.id, mask, shift);
-            let saved = masks[committed..].iter().map(save).collect::<Result<Vec<_>>>()?;
-            part.masks = part.masks.with_tail(committed, saved);
+        let shift = writer.version - self.state.version;
+        for (index, committed) in parts.with_unsaved_masks(self.state.version) {
+            let masks = parts.loose_masks(index);
+            let segment = Masked::of(parts, index)?;
+            let save = |mask: &Arc<Mask>| writer.add_mask(self.context(), object, segment, mask, shift);
+            let saved = masks.list[committed..].iter().map(save).collect::<Result<Vec<_>>>()?;
+            parts.set_loose_masks(index, masks.with_tail(committed, saved));
         }
         Ok(())
     }

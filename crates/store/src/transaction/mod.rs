@@ -152,7 +152,7 @@ impl Transaction {
             layout: 0,
             expired: Arc::default(),
             updates: None,
-            parts: Vec::new(),
+            parts: Default::default(),
         };
         self.state.objects.put(object);
         self.edit(id).map(drop)

@@ -2,21 +2,44 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::Read;
 use std::path::Path;
 
+use bytes::Buf;
 use evenkeel_io::files;
 
-use super::sweep::in_use;
+use super::reach::Reach;
 use crate::catalog::{Catalog, Sql};
 use crate::folder::{Folder, INCOMING};
+use crate::parts::{Manifest, Part};
+use crate::segment::FileRef;
 use crate::sharing::FileLock;
-use crate::{Error, Result, Snapshot, Store, Version};
+use crate::{Error, Result, Snapshot, Store, Version, side_file};
 
 #[derive(Debug, Default)]
 pub struct BackupReport {
     pub version: Version,
     pub files_copied: usize,
     pub bytes_copied: u64,
+}
+
+/// A folder that is being filled with data files.
+struct Filling<'a> {
+    to: &'a Folder,
+    present: HashSet<String>,
+    report: BackupReport,
+}
+
+impl Filling<'_> {
+    fn unless_present<R: Read>(&mut self, file: &FileRef, read: impl FnOnce() -> Result<R>) -> Result<()> {
+        if self.present.insert(file.name.clone()) {
+            let path = self.to.data(&file.name);
+            let written = files::write_whole(&path, read()?);
+            self.report.bytes_copied += written.map_err(|cause| Error::io("write", &path, cause))?;
+            self.report.files_copied += 1;
+        }
+        Ok(())
+    }
 }
 
 impl Store {
@@ -48,10 +71,9 @@ impl Store {
         }
         crate::catalog::install(&folder, &draft.catalog())?;
         let _ = fs::remove_dir_all(draft.root());
-        let needed = in_use(&copied).0;
         let is_ours = |name: &str| crate::sharing::writer_of(name).is_some() || name.starts_with(files::DRAFT_PREFIX);
-        let is_spent = |name: &&String| is_ours(name) && !needed.contains(name.as_str());
-        folder.data_files()?.iter().filter(is_spent).try_for_each(|name| folder.delete(name))?;
+        let ours = folder.data_files()?.into_iter().filter(|name| is_ours(name));
+        Reach::of_snapshot(&self.context, &copied)?.unreached(ours)?.iter().try_for_each(|name| folder.delete(name))?;
         Ok(report)
     }
 
@@ -71,19 +93,27 @@ impl Store {
 
     /// Copies those that `to` lacks. A damaged file is an error, so that it cannot pass unnoticed into a backup.
     fn copy_files(&self, snapshot: &Snapshot, to: &Folder) -> Result<BackupReport> {
-        let mut report = BackupReport { version: snapshot.version, ..BackupReport::default() };
+        let context = &self.context;
         to.sync_data()?;
-        let mut present: HashSet<String> = to.data_files()?.into_iter().collect();
-        let segments = snapshot.objects.all().flat_map(|object| &object.parts).map(|part| &part.segment);
-        for file in segments.flat_map(|segment| segment.files()) {
-            if present.insert(file.reference.name.clone()) {
-                let path = to.data(&file.reference.name);
-                let written = files::write_whole(&path, file.verified(&self.context)?);
-                report.bytes_copied += written.map_err(|cause| Error::io("write", &path, cause))?;
-                report.files_copied += 1;
+        let mut copy = Filling {
+            to,
+            present: to.data_files()?.into_iter().collect(),
+            report: BackupReport { version: snapshot.version, ..BackupReport::default() },
+        };
+        let incomplete = Reach::of_snapshot(context, snapshot)?.beyond(copy.present.iter().cloned());
+        let mut copy_part = |part: &Part| {
+            part.segment.files().try_for_each(|file| copy.unless_present(&file.reference, || file.verified(context)))
+        };
+        snapshot.objects.all().flat_map(|object| &object.parts.loose).try_for_each(&mut copy_part)?;
+        for entry in incomplete {
+            Manifest::open(context, &entry.file)?.parts().try_for_each(|part| copy_part(&part?))?;
+        }
+        for object in snapshot.objects.all() {
+            for file in object.parts.side_files(context)? {
+                copy.unless_present(file, || side_file::verified(&context.folder, file).map(Buf::reader))?;
             }
         }
-        to.sync_data().map(|()| report)
+        to.sync_data().map(|()| copy.report)
     }
 
     fn check_destination(&self, target: &Store, source: &Snapshot) -> Result<()> {

@@ -9,15 +9,17 @@ use std::sync::Arc;
 
 use arrow::array::Int64Array;
 
+use super::reach::shared_with;
+use super::relist::Relisting;
 use super::{Effort, Purge, policy};
-
-use crate::catalog::{Writer, values};
+use crate::catalog::{Masked, Writer, values};
 use crate::mask::{Mask, Orphans};
-use crate::object::{Expired, Part};
+use crate::object::Expired;
+use crate::parts::{Entry, Part, Placed};
 use crate::segment::{Class, Segment};
 use crate::system::{self, *};
 use crate::write::Output;
-use crate::{Column, Frame, Object, ObjectId, Result, Snapshot, Sorter, Store, Table, Version, position};
+use crate::{Column, Error, Frame, Object, ObjectId, Result, Snapshot, Sorter, Store, Table, Version, position};
 
 struct Compaction {
     table: Table,
@@ -34,11 +36,12 @@ pub(super) struct Rewrite {
     chosen: BTreeSet<usize>,
     segments: Vec<Segment>,
     merged_masks: Vec<MergedMasks>,
+    relisting: Option<Relisting>,
 }
 
 impl Rewrite {
     pub fn writes_files(&self) -> bool {
-        self.segments.iter().any(|segment| segment.file().is_some())
+        self.relisting.is_some() || self.segments.iter().any(|segment| segment.file().is_some())
     }
 }
 
@@ -54,15 +57,25 @@ impl Store {
             expired: self.expired_at(object, self.storage_floor(transaction.base(), object)?)?,
             tombstone_cutoff: object.table()?.tombstone_retention.map(|retention| self.now().saturating_sub(retention)),
         };
-        let chosen = purge.map_or_else(|| compaction.choose(effort), |purge| purge.segments(&compaction.table))?;
-        let unchosen = object.parts.iter().enumerate().filter(|(index, _)| !chosen.contains(index));
-        let merged_masks = unchosen.filter_map(|(_, part)| merge_masks(&compaction.table, part).transpose());
-        let merged_masks = merged_masks.collect::<Result<Vec<_>>>()?;
-        if chosen.is_empty() && merged_masks.is_empty() && compaction.expired == *object.expired {
-            return Ok(None);
+        let amendments = policy::due_amendments(&self.context, object)?;
+        let chosen = match purge {
+            Some(purge) => purge.segments(&compaction.table)?,
+            None => compaction.choose(effort, &amendments.to_fold)?,
+        };
+        let relisting = Relisting::write(&compaction.table, &chosen, &amendments.to_fold)?;
+        let mut merged_masks = Vec::new();
+        // New manifests take masks in or give them other indexes, so merging waits for the next round.
+        if relisting.is_none() {
+            let loose = object.parts.all_loose().map(|(index, _)| index);
+            for index in loose.chain(amendments.to_merge).filter(|index| !chosen.contains(index)) {
+                merged_masks.extend(merge_masks(&compaction.table, index)?);
+            }
+            if chosen.is_empty() && merged_masks.is_empty() && compaction.expired == *object.expired {
+                return Ok(None);
+            }
         }
         let segments = compaction.rewrite(&chosen, purge)?;
-        Ok(Some(Rewrite { compaction, chosen, segments, merged_masks }))
+        Ok(Some(Rewrite { compaction, chosen, segments, merged_masks, relisting }))
     }
 
     /// Puts rewrites of different tables in place, with one sync of the catalog. Returns how many were still good.
@@ -90,7 +103,7 @@ impl Store {
     }
 
     fn save_rewrite(&self, writer: &mut Writer, latest: &Snapshot, rewrite: &Rewrite) -> Result<bool> {
-        let Rewrite { compaction, chosen, segments, merged_masks } = rewrite;
+        let Rewrite { compaction, chosen, segments, merged_masks, relisting } = rewrite;
         let object = &compaction.table.object;
         let Some(now) = latest.objects.get(object.id).filter(|now| compaction.still_holds(now)) else {
             return Ok(false);
@@ -103,11 +116,13 @@ impl Store {
         if !compaction.table.pin.has_held(writer)? {
             return Ok(false);
         }
-        let old: Vec<&Part> = chosen.iter().map(|&index| &object.parts[index]).collect();
-        compaction.swap(writer, now, &old, segments)?;
+        compaction.swap(writer, now, chosen, segments)?;
+        if let Some(relisting) = relisting {
+            relisting.save(writer, &self.context, now)?;
+        }
         for (segment, old, merged) in merged_masks {
             old.iter().try_for_each(|mask| writer.remove_mask(object.id, mask))?;
-            writer.add_mask(&self.context, object.id, Some(*segment), merged, 0)?;
+            writer.add_mask(&self.context, object.id, *segment, merged, 0)?;
         }
         compaction.forget(writer)?;
         segments.iter().flat_map(|segment| segment.files()).for_each(|file| file.keep());
@@ -115,14 +130,17 @@ impl Store {
     }
 }
 
-/// A segment's id, the masks to merge, and their merger.
-type MergedMasks = (i64, Vec<Arc<Mask>>, Mask);
+/// A segment, the masks to merge, and their merger.
+type MergedMasks = (Masked, Vec<Arc<Mask>>, Mask);
 
-fn merge_masks(table: &Table, part: &Part) -> Result<Option<MergedMasks>> {
-    let old = policy::masks_to_merge(part);
-    let Some(segment) = part.segment.id.filter(|_| !old.is_empty()) else { return Ok(None) };
-    let ends = old.iter().map(|mask| mask.ends(&table.context)).collect::<Result<Vec<_>>>()?;
-    Ok(Some((segment, old, Mask::new(ends.concat())?)))
+fn merge_masks(table: &Table, index: usize) -> Result<Option<MergedMasks>> {
+    let parts = &table.object.parts;
+    let old = policy::masks_to_merge(&parts.loose_masks(index));
+    if old.is_empty() {
+        return Ok(None);
+    }
+    let merged = Mask::merged(&table.context, &old)?;
+    Ok(Some((Masked::of(parts, index)?, old, merged)))
 }
 
 impl Compaction {
@@ -133,31 +151,64 @@ impl Compaction {
 
     /// Whether the whole segment can go unread.
     fn is_spent(&self, part: &Part) -> bool {
-        policy::ended_by(part).is_some_and(|end| !self.is_retained(part.segment.meta.versions.0, end))
+        part.ended_by().is_some_and(|end| !self.is_retained(part.segment.meta.versions.0, end))
     }
 
-    fn choose(&self, effort: Effort) -> Result<BTreeSet<usize>> {
+    /// The segments to rewrite or drop. The manifests of the files `to_fold` are written again in any case.
+    fn choose(&self, effort: Effort, to_fold: &BTreeSet<usize>) -> Result<BTreeSet<usize>> {
         let (context, object) = (&self.table.context, &self.table.object);
-        let mut chosen: BTreeSet<usize> =
-            (0..object.parts.len()).filter(|&index| self.is_spent(&object.parts[index])).collect();
-        for class in Class::ALL {
-            let parts = || object.parts_of(class);
-            match effort {
-                Effort::Routine => chosen.extend(policy::segments_to_rewrite(context, object, class)),
-                Effort::Optimize => {
+        let parts = self.candidates(effort, to_fold)?;
+        let is_listed = |index: usize| index < object.parts.first_loose();
+        let is_due = |(index, part): &&Placed| {
+            self.is_spent(part) || (is_listed(*index) && policy::is_worth_rewriting(context, part))
+        };
+        let mut chosen: BTreeSet<usize> = parts.iter().filter(is_due).map(|(index, _)| *index).collect();
+        match effort {
+            Effort::Routine => {
+                chosen.extend(
+                    Class::ALL.into_iter().flat_map(|class| policy::segments_to_rewrite(context, object, class)),
+                );
+            }
+            Effort::Optimize => {
+                for class in Class::ALL {
+                    let parts = || parts.iter().filter(|(_, part)| part.segment.meta.class == class);
                     let runs: BTreeSet<i64> = parts().map(|(_, part)| part.segment.meta.run).collect();
                     let is_unclustered = |part: &Part| class == Class::Rows && self.is_unclustered(part);
                     let is_untidy = |part: &Part| runs.len() > 1 || !part.masks.list.is_empty() || is_unclustered(part);
-                    chosen.extend(parts().filter(|(_, part)| is_untidy(part)).map(|(index, _)| index));
+                    chosen.extend(parts().filter(|(_, part)| is_untidy(part)).map(|(index, _)| *index));
                 }
-                Effort::Vacuum => {
-                    for (index, part) in parts() {
-                        chosen.extend(self.holds_expired(part)?.then_some(index));
+            }
+            Effort::Vacuum => {
+                let older = self.snapshot.objects.all().filter(|other| other.created < object.created);
+                let shared = shared_with(context, &parts, older.map(|other| &other.parts))?;
+                for (index, part) in &parts {
+                    if self.holds_expired(part, shared.contains(index))? {
+                        chosen.insert(*index);
                     }
                 }
             }
         }
         Ok(chosen)
+    }
+
+    /// The loose segments, and at least those listed ones that this effort could choose.
+    fn candidates(&self, effort: Effort, to_fold: &BTreeSet<usize>) -> Result<Vec<Placed<'_>>> {
+        let parts = &self.table.object.parts;
+        let floor = self.expired.floor;
+        let may_hold_expired = |entry: &Entry| {
+            let has_old_tombstones = entry.outline.class == Class::Tombstones && self.tombstone_cutoff.is_some();
+            has_old_tombstones || entry.endings.is_some_and(|(first, _)| first <= floor || entry.outline.is_cloned)
+        };
+        let is_wanted = |entry: &Entry| {
+            effort == Effort::Optimize
+                || to_fold.contains(&entry.first)
+                || entry.lives.iter().any(|&(from, to)| !self.is_retained(from, to))
+                || (effort == Effort::Vacuum && may_hold_expired(entry))
+        };
+        let amendments =
+            parts.listed.iter().filter(|_| effort == Effort::Vacuum).flat_map(|it| it.amendments.within(..));
+        let expired = amendments.filter(|(_, masks)| masks.list.iter().any(|mask| mask.first <= floor));
+        parts.with_manifests(&self.table.context, is_wanted, expired.map(|(index, _)| index))
     }
 
     fn is_unclustered(&self, part: &Part) -> bool {
@@ -166,7 +217,8 @@ impl Compaction {
             && part.segment.meta.sorted_by != *if def.cluster.is_empty() { &def.key } else { &def.cluster }
     }
 
-    fn holds_expired(&self, part: &Part) -> Result<bool> {
+    /// `is_shared` says whether an older table has the segment too.
+    fn holds_expired(&self, part: &Part, is_shared: bool) -> Result<bool> {
         let (meta, floor) = (&part.segment.meta, self.expired.floor);
         if let (Class::Tombstones, Some(cutoff)) = (meta.class, self.tombstone_cutoff) {
             let times =
@@ -181,10 +233,7 @@ impl Compaction {
             }
             // Rows that were never the clone's have ended in the version that made it. To rewrite a segment that its
             // source still has would free nothing.
-            let has_spent_rows = part.masks.list.iter().any(|mask| mask.first <= floor.max(meta.versions.0));
-            let is_source =
-                |other: &&Arc<Object>| other.created < self.table.object.created && other.has_segment_of(part);
-            return Ok(has_spent_rows && !self.snapshot.objects.all().any(|other| is_source(&other)));
+            return Ok(!is_shared && part.masks.list.iter().any(|mask| mask.first <= floor.max(meta.versions.0)));
         }
         if meta.ends.0 > floor {
             return Ok(false);
@@ -208,9 +257,10 @@ impl Compaction {
         let by = [key.clone(), identity].concat();
         let mut sorters: BTreeMap<Class, Sorter> =
             Class::ALL.map(|class| (class, Sorter::new(&table.context, by.clone()))).into();
-        for &index in chosen {
-            let part = &table.object.parts[index];
-            if self.is_spent(part) {
+        let mut parts = chosen.iter().map(|&index| Ok((index, table.part(index)?))).collect::<Result<Vec<_>>>()?;
+        parts.sort_by_key(|(_, part)| part.seniority());
+        for (index, part) in parts {
+            if self.is_spent(&part) {
                 continue;
             }
             let (class, rows) = (part.segment.meta.class, (0..part.segment.meta.rows).collect::<Vec<u32>>());
@@ -253,10 +303,15 @@ impl Compaction {
         now.layout == before.layout && same_order && now.dropped == before.dropped
     }
 
-    fn swap(&self, writer: &mut Writer, now: &Object, old: &[&Part], new: &[Segment]) -> Result<()> {
+    fn swap(&self, writer: &mut Writer, now: &Object, old: &BTreeSet<usize>, new: &[Segment]) -> Result<()> {
         let context = &self.table.context;
         let mut landed = Orphans::default();
-        for part in now.parts.iter().filter(|part| old.iter().any(|old| old.segment.id == part.segment.id)) {
+        for &index in old {
+            // Commits only add segments, behind those that there are.
+            let part = &*now.parts.get(context, index)?;
+            if part.segment.id != self.table.part(index)?.segment.id {
+                return Err(Error::Internal("a segment has moved during its compaction".into()));
+            }
             landed.add(context, &part.segment, part.masks.ends(context, self.table.object.written, i64::MAX)?)?;
             writer.remove_part(now.id, part)?;
         }
@@ -264,8 +319,8 @@ impl Compaction {
             let saved = writer.add_segment(context, now.id, segment, segment.meta.clone())?;
             // Its blob cannot be read before the commit, so the rows come from the segment as it was written.
             let written = Arc::new(Segment { id: saved.id, meta: segment.meta.clone(), body: segment.body.clone() });
-            if let Some(mask) = landed.adopt(context, &written)? {
-                writer.add_mask(context, now.id, saved.id, &mask, 0)?;
+            if let Some((id, mask)) = saved.id.zip(landed.adopt(context, &written)?) {
+                writer.add_mask(context, now.id, Masked::Loose(id), &mask, 0)?;
             }
         }
         Ok(())

@@ -6,10 +6,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sweep::in_use;
+use super::reach::{Reach, shared_with};
 use super::{Effort, upkeep_lock};
 use crate::catalog::values;
-use crate::object::{Expired, Part};
+use crate::object::Expired;
+use crate::parts::{Entry, Part};
 use crate::read::Address;
 use crate::record::Kind;
 use crate::segment::Class;
@@ -37,9 +38,9 @@ impl Purge<'_> {
     pub(super) fn segments(&self, table: &Table) -> Result<BTreeSet<usize>> {
         let columns = [table.def.columns_of(&table.def.key)?, system::columns(&[VERSION])].concat();
         let mut found = BTreeSet::new();
-        for (index, part) in table.object.parts.iter().enumerate() {
+        for index in 0..table.object.parts.len() {
             table.context.stop().check()?;
-            let keys = table.take(index, &columns, &every_row(part))?;
+            let keys = table.take(index, &columns, &every_row(&*table.part(index)?))?;
             if self.without(table, keys.clone())?.len() < keys.len() {
                 found.insert(index);
             }
@@ -58,27 +59,25 @@ impl Table {
         let (table, columns) = (self.clone(), columns.to_vec());
         Box::new((0..self.object.parts.len()).map(move |index| {
             table.context.stop().check()?;
-            let records = table.records(index, &columns, &every_row(&table.object.parts[index]))?;
+            let part = table.part(index)?;
+            let records = table.records(index, &columns, &every_row(&part))?;
             let kinds = records.codes(KIND);
-            let is_tombstone = |row| {
-                table.object.parts[index].segment.meta.class == Class::Tombstones || Kind(kinds(row)).is_tombstone()
-            };
+            let is_tombstone = |row| part.segment.meta.class == Class::Tombstones || Kind(kinds(row)).is_tombstone();
             records.filter_by(|row| with_tombstones || !is_tombstone(row))
         }))
+    }
+
+    /// Whether both have one of the same segments, as a clone and its source do until they are compacted.
+    pub fn shares_rows_with(&self, other: &Self) -> Result<bool> {
+        let has_cloned_from = |clone: &Self, source: &Self| -> Result<bool> {
+            let cloned = clone.parts(|outline| outline.is_cloned)?;
+            Ok(!shared_with(&self.context, &cloned, std::iter::once(&source.object.parts))?.is_empty())
+        };
+        Ok(has_cloned_from(self, other)? || has_cloned_from(other, self)?)
     }
 }
 
 impl Object {
-    /// Whether both have one of the same segments, as a clone and its source do until they are compacted.
-    pub fn shares_rows_with(&self, other: &Self) -> bool {
-        self.parts.iter().any(|part| other.has_segment_of(part))
-    }
-
-    pub(super) fn has_segment_of(&self, part: &Part) -> bool {
-        let blob = |part: &Part| part.segment.body.blob.or(part.segment.body.summary);
-        blob(part).is_some() && self.parts.iter().any(|own| blob(own) == blob(part))
-    }
-
     /// An erasure has cut off the versions before this one, for tags too.
     pub fn cut(&self) -> Version {
         self.expired.cut
@@ -92,8 +91,9 @@ impl Transaction {
         let columns = [table.def.columns_of(&table.def.key)?, system::columns(&[POSITION])].concat();
         let mut highest: BTreeMap<KeyDigest, Vec<u8>> = BTreeMap::new();
         let mut current = Vec::new();
-        for (index, part) in table.object.parts.iter().enumerate() {
+        for index in 0..table.object.parts.len() {
             table.context.stop().check()?;
+            let part = &*table.part(index)?;
             let records = table.take(index, &columns, &every_row(part))?;
             let (positions, masked) = (records.bytes(POSITION), part.masks.all(&table.context)?);
             for (digest, row) in table.def.key_digests(&records)?.into_iter().zip(0..).filter(|it| keys.contains(&it.0))
@@ -177,7 +177,7 @@ impl Store {
         let expired = Expired { cut: floor, ..self.expired_at(object, floor)? };
         self.context.catalog.write(|writer| {
             match self.context.snapshot()?.0.objects.get(id) {
-                Some(now) if now.dropped.is_some() => writer.remove_object(now)?,
+                Some(now) if now.dropped.is_some() => writer.remove_object(&self.context, now)?,
                 Some(_) => writer.rearranged(id, &expired)?,
                 None => return Ok(None),
             }
@@ -198,12 +198,14 @@ impl Store {
             Class::History => part.segment.meta.ends.0 <= floor,
             Class::Rows | Class::Tombstones => part.masks.list.iter().any(|mask| mask.first <= floor),
         };
-        let latest = self.context.snapshot()?.0;
+        let (latest, _files_stay) = self.context.snapshot()?;
         let Some(object) = latest.get(id) else { return Ok(false) };
+        let may_have_some = |entry: &Entry| entry.endings.is_some_and(|(first, _)| first <= floor);
+        let mut parts = object.parts.with_manifests(&self.context, may_have_some, object.parts.amended_since(0))?;
+        parts.retain(|(_, part)| has_some(part));
         // A clone's source has been cut before it, so what they still share is clean.
-        let is_shared =
-            |part: &Part| latest.objects.all().any(|it| it.created < object.created && it.has_segment_of(part));
-        Ok(object.parts.iter().any(|part| has_some(part) && !is_shared(part)))
+        let older = latest.objects.all().filter(|other| other.created < object.created);
+        Ok(shared_with(&self.context, &parts, older.map(|other| &other.parts))?.len() < parts.len())
     }
 
     /// Returns once all that has been let go of so far is gone: from the storage, from this folder's cache, and from the
@@ -225,7 +227,8 @@ impl Store {
 
     /// Drops this folder's cached blocks of the files that no table has, whichever machine has deleted them.
     pub fn uncache_deleted_files(&self) -> Result<()> {
-        let latest = self.context.snapshot()?.0;
-        self.context.folder.uncache_all_but(&in_use(&latest).0)
+        let (latest, _files_stay) = self.context.snapshot()?;
+        let folder = &self.context.folder;
+        folder.uncache_for_good(&Reach::of_snapshot(&self.context, &latest)?.unreached(folder.list("cache")?)?)
     }
 }

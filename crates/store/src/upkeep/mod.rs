@@ -5,12 +5,14 @@ mod compact;
 mod erase;
 mod expire;
 mod policy;
+mod reach;
+mod relist;
 mod sweep;
 mod verify;
 
 pub use self::backup::BackupReport;
 pub use self::erase::Purge;
-use crate::{Object, ObjectId, Result, Snapshot, Store};
+use crate::{Object, ObjectId, Result, Snapshot, Store, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -50,7 +52,9 @@ impl Store {
         let mut tables = tables.to_vec();
         // One merge can fill the next tier, but there are only so many tiers.
         for _ in 0..8 {
-            tables = self.due_for_upkeep(&self.context.snapshot()?.0, &tables)?;
+            let (latest, files_stay) = self.context.snapshot()?;
+            tables = self.due_for_upkeep(&latest, &tables)?;
+            drop(files_stay);
             let before = done;
             for group in tables.chunks(TABLES_PER_SYNC) {
                 done += self.compact_together(group)?;
@@ -65,8 +69,13 @@ impl Store {
     pub fn due_for_upkeep(&self, snapshot: &Snapshot, tables: &[ObjectId]) -> Result<Vec<ObjectId>> {
         let mut due = Vec::new();
         for object in tables.iter().filter_map(|&id| snapshot.objects.get(id)) {
-            let is_table = object.definition.table.is_some();
-            if is_table && (policy::is_due(&self.context, object) || self.has_expired_file(snapshot, object)?) {
+            if object.definition.table.is_none() {
+                continue;
+            }
+            // Without a pin on the snapshot, its manifests may be gone. The compaction then looks at the latest ones.
+            let ends = policy::ends_of_files(&self.context, object);
+            let is_due = policy::is_due(&self.context, object).unwrap_or(true);
+            if is_due || ends.map_or(Ok(true), |ends| self.has_expired_file(snapshot, object, ends))? {
                 due.push(object.id);
             }
         }
@@ -91,8 +100,12 @@ impl Store {
     }
 
     /// Whether a whole file has passed out of retention since the floor last moved.
-    fn has_expired_file(&self, snapshot: &Snapshot, object: &Object) -> Result<bool> {
-        let ends = object.parts.iter().filter(|part| part.segment.file().is_some()).filter_map(policy::ended_by);
+    fn has_expired_file(
+        &self,
+        snapshot: &Snapshot,
+        object: &Object,
+        ends: impl Iterator<Item = Version>,
+    ) -> Result<bool> {
         match ends.filter(|&end| end > object.floor()).min() {
             Some(end) => Ok(end <= self.storage_floor(snapshot, object)?),
             None => Ok(false),

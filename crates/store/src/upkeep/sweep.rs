@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::reach::Reach;
 use crate::catalog::{Writer, values};
 use crate::sharing::writer_of;
 use crate::{Effort, Result, Snapshot, Store};
@@ -17,19 +18,20 @@ impl Store {
         }
         self.remove_dropped()?;
         // In this order: a reader that the leases do not show yet starts at this revision or a later one.
-        let before = self.context.snapshot()?.0;
+        let (before, manifests_stay) = self.context.snapshot()?;
         let oldest_read = self.context.lease.live()?.into_values().fold(before.revision, i64::min);
         let is_thorough = effort == Effort::Vacuum;
         let deleted = self.delete_due_files(&before, oldest_read)?;
+        drop(manifests_stay);
         let mut files = Vec::new();
         self.context.catalog.write(|writer| {
             let garbage = writer.take_garbage(oldest_read)?;
             let latest = self.context.snapshot()?.0;
-            let (used_files, used_blobs) = in_use(&latest);
-            for (file, blob) in &garbage {
-                files
-                    .extend(file.clone().filter(|file| !used_files.contains(file.as_str()) && !deleted.contains(file)));
-                if let Some(blob) = blob.filter(|blob| !used_blobs.contains(blob)) {
+            if !garbage.is_empty() {
+                let reach = Reach::of_snapshot(&self.context, &latest)?;
+                let left = garbage.iter().filter_map(|(file, _)| file.clone()).filter(|file| !deleted.contains(file));
+                files = reach.unreached(left)?;
+                for blob in garbage.iter().filter_map(|(_, blob)| *blob).filter(|&blob| !reach.has_blob(blob)) {
                     writer.run("DELETE FROM blobs WHERE id = ?1", values![blob])?;
                 }
             }
@@ -51,8 +53,7 @@ impl Store {
         let sql = "SELECT file FROM garbage WHERE file IS NOT NULL GROUP BY file HAVING max(revision) <= ?1";
         let mut due: Vec<String> = self.context.catalog.read(|catalog| catalog.column(sql, &[&oldest_read]))?;
         if !due.is_empty() {
-            let used = in_use(snapshot).0;
-            due.retain(|file| !used.contains(file.as_str()));
+            due = Reach::of_snapshot(&self.context, snapshot)?.unreached(due)?;
         }
         due.iter().try_for_each(|file| self.context.folder.delete(file))?;
         Ok(due.into_iter().collect())
@@ -87,7 +88,7 @@ impl Store {
         self.context.catalog.write(|writer| {
             let latest = self.context.snapshot()?.0;
             for object in latest.dropped().filter(|object| is_due(&latest, object)) {
-                writer.remove_object(object)?;
+                writer.remove_object(&self.context, object)?;
                 for lock in [object.id.to_string(), format!("{}-upkeep", object.id)] {
                     let _ = std::fs::remove_file(self.path().join("locks").join(lock));
                 }
@@ -105,19 +106,10 @@ impl Store {
         // In this order, so that a file is never taken for an orphan while it passes from its writer to the catalog.
         let mut files = self.context.folder.data_files()?;
         let leases = self.context.lease.live()?;
-        let latest = self.context.snapshot()?.0;
-        let (used, waiting) = (in_use(&latest).0, self.context.catalog.garbage_files()?);
-        files.retain(|file| {
-            writer_of(file).is_some_and(|lease| !leases.contains_key(lease))
-                && !used.contains(file.as_str())
-                && !waiting.contains(file)
-        });
-        Ok(files)
+        let (latest, _manifests_stay) = self.context.snapshot()?;
+        let waiting = self.context.catalog.garbage_files()?;
+        files
+            .retain(|file| writer_of(file).is_some_and(|lease| !leases.contains_key(lease)) && !waiting.contains(file));
+        Reach::of_snapshot(&self.context, &latest)?.unreached(files)
     }
-}
-
-pub(super) fn in_use(snapshot: &Snapshot) -> (HashSet<&str>, HashSet<i64>) {
-    let segments = || snapshot.objects.all().flat_map(|object| &object.parts).map(|part| &part.segment);
-    let files = segments().flat_map(|segment| segment.meta.files()).map(|file| file.name.as_str());
-    (files.collect(), segments().filter_map(|segment| segment.body.blob.or(segment.body.summary)).collect())
 }

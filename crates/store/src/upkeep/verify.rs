@@ -2,7 +2,7 @@
 
 use crate::segment::Class;
 use crate::sort::{group_starts, sort_rows};
-use crate::{Error, Result, Sorter, Store, Table};
+use crate::{Error, Result, Sorter, Store, Table, side_file};
 
 impl Store {
     pub fn catalog_problems(&self) -> Result<Vec<String>> {
@@ -13,16 +13,23 @@ impl Store {
 impl Table {
     /// What is wrong with the table, if anything.
     pub fn problems(&self) -> Vec<String> {
-        let mut problems: Vec<Error> =
-            (0..self.object.parts.len()).filter_map(|index| self.check_segment(index).err()).collect();
+        let mut problems: Vec<Error> = match self.check_manifests() {
+            Ok(()) => (0..self.object.parts.len()).filter_map(|index| self.check_segment(index).err()).collect(),
+            Err(problem) => vec![problem],
+        };
         if problems.is_empty() && self.def.keyed {
             problems.extend(self.check_keys().err());
         }
         problems.iter().map(|problem| format!("{}: {problem}", self.object.name())).collect()
     }
 
+    fn check_manifests(&self) -> Result<()> {
+        let mut files = self.object.parts.side_files(&self.context)?;
+        files.try_for_each(|file| side_file::verified(&self.context.folder, file).map(drop))
+    }
+
     fn check_segment(&self, index: usize) -> Result<()> {
-        let (part, context) = (&self.object.parts[index], &self.context);
+        let (part, context) = (self.part(index)?, &self.context);
         let (segment, meta) = (&part.segment, &part.segment.meta);
         segment.files().try_for_each(|file| file.verified(context).map(drop))?;
         segment.summary(context)?;
@@ -49,7 +56,7 @@ impl Table {
     fn check_keys(&self) -> Result<()> {
         let key = self.def.columns_of(&self.def.key)?;
         let mut sorter = Sorter::new(&self.context, key.clone());
-        for (_, part) in self.object.parts_of(Class::Rows).chain(self.object.parts_of(Class::Tombstones)) {
+        for (_, part) in self.parts(|outline| outline.class != Class::History)? {
             let masked = part.masks.all(&self.context)?;
             let keys = part.segment.read(&self.context, &key, &part.segment.all_rows())?;
             sorter.push(keys.filter_by(|row| !masked.contains(row as u32))?)?;

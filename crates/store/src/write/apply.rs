@@ -190,7 +190,7 @@ impl Transaction {
     fn end_rows(&mut self, id: ObjectId, reason: Reason, test: impl Fn(&[u8]) -> bool) -> Result<u64> {
         let table = self.table(id)?;
         let (writing, mut removed) = (Writing::new(&table, self, 0), 0);
-        for (index, part) in table.object.parts_of(Class::Rows) {
+        for (index, part) in table.parts_of(Class::Rows)? {
             let frame = part.segment.read(&table.context, &[system::column(POSITION)], &part.segment.all_rows())?;
             let (positions, masked) = (frame.bytes(POSITION), part.masks.all(&table.context)?);
             let rows =

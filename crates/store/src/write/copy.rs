@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::replace::{Seen, with_op};
 use super::{Applied, Missing, Op, Replacement};
 use crate::mask::{End, Mask};
-use crate::object::Part;
+use crate::parts::{Outline, Part};
 use crate::read::Address;
 use crate::record::Reason;
 use crate::segment::{Class, Meta, Segment};
@@ -15,13 +15,12 @@ use crate::{Frame, KeySet, ObjectId, Result, Table, Transaction};
 /// The records of `class` that are current at the table's version, as (segment, the rows that are not among them).
 fn current_records(table: &Table, class: Class) -> Result<Vec<(usize, Arc<roaring::RoaringBitmap>)>> {
     let mut found = Vec::new();
-    for (index, part) in table.object.parts.iter().enumerate() {
-        let meta = &part.segment.meta;
-        let held_then = meta.class == Class::History && meta.ends.1 > table.version;
-        if meta.versions.0 <= table.version && (meta.class == class || held_then) {
-            let absent = table.absent(part, &part.segment.all_rows(), class)?;
-            found.extend((absent.len() < u64::from(meta.rows)).then_some((index, absent)));
-        }
+    let held_then = |outline: &Outline| outline.class == Class::History && outline.ends.1 > table.version;
+    let mut parts = table.parts(|it| it.versions.0 <= table.version && (it.class == class || held_then(it)))?;
+    parts.sort_by_key(|(_, part)| part.seniority());
+    for (index, part) in parts {
+        let absent = table.absent(&part, &part.segment.all_rows(), class)?;
+        found.extend((absent.len() < u64::from(part.segment.meta.rows)).then_some((index, absent)));
     }
     Ok(found)
 }
@@ -34,7 +33,7 @@ impl Transaction {
         let (object, edit) = self.edit(id)?;
         for class in [Class::Rows, Class::Tombstones] {
             for (index, absent) in current_records(source, class)? {
-                let original = &source.object.parts[index].segment;
+                let original = &source.part(index)?.segment;
                 let mut meta = Meta { class, cloned_from_ordinal: Some(edit.next_ordinal), ..original.meta.clone() };
                 meta.stamp(version, committed_at);
                 edit.next_ordinal += i64::from(meta.rows);
@@ -43,7 +42,7 @@ impl Transaction {
                     let ends = absent.iter().map(|row| End { row, version, ordinal: 0, reason: Reason::FOREIGN });
                     part.masks = part.masks.adding([Arc::new(Mask::new(ends.collect())?)]);
                 }
-                object.parts.push(part);
+                object.parts.loose.push(part);
             }
         }
         let expired = Arc::make_mut(&mut object.expired);
@@ -62,7 +61,7 @@ impl Transaction {
         let wanted = [columns, &system::columns(&[POSITION, SOURCE_TIME])].concat();
         for (class, op) in [(Class::Rows, Op::UPSERT), (Class::Tombstones, Op::DELETE)] {
             for (index, absent) in current_records(source, class)? {
-                let rows = (0..source.object.parts[index].segment.meta.rows).filter(|&row| !absent.contains(row));
+                let rows = (0..source.part(index)?.segment.meta.rows).filter(|&row| !absent.contains(row));
                 let read = source.gather(&rows.map(|row| Address::new(index, row)).collect::<Vec<_>>(), &wanted)?;
                 let mut frame: Frame = read.clone().retain(|id, _| id >= FIRST);
                 for (own, theirs) in table.def.columns.iter().zip(columns) {

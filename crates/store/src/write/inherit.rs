@@ -262,11 +262,11 @@ pub(super) fn linked(table: &Table, staged: Option<(&Writing, &Staged)>) -> Resu
 /// The keys and positions of the stored records that pass `test`, in the segments that `may_hold` them.
 fn stored_where(
     table: &Table,
-    may_hold: impl Fn(&crate::segment::Meta) -> bool,
+    may_hold: impl Fn(&crate::parts::Outline) -> bool,
     test: impl Fn(Kind, &[u8]) -> bool,
 ) -> Result<Frame> {
     let (marks, mut addresses) = (system::columns(&[KIND, POSITION]), Vec::new());
-    for (index, part) in table.object.parts.iter().enumerate().filter(|(_, part)| may_hold(&part.segment.meta)) {
+    for (index, part) in table.parts(may_hold)? {
         let frame = part.segment.read(&table.context, &marks, &part.segment.all_rows())?;
         let (kinds, positions) = (frame.codes(KIND), frame.bytes(POSITION));
         addresses.extend(

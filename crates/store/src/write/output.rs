@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::mask::{End, Mask};
-use crate::object::Part;
 use crate::parcel::{PackedMask, PackedSegment, Parcel};
+use crate::parts::Part;
 use crate::read::Address;
 use crate::record::{Kind, Reason};
 use crate::segment::{Class, Segment};
@@ -17,6 +17,10 @@ use crate::store::random_id;
 use crate::system::*;
 use crate::updates::Updates;
 use crate::{ColumnId, Frame, LogEntry, Result, Table, Transaction};
+
+/// A table gets files of n chunks once it has n times this many chunks.
+const CHUNKS_BEFORE_GROWTH: usize = 1024;
+const MOST_CHUNKS_PER_FILE: usize = 8;
 
 pub(crate) struct Output<'a> {
     table: &'a Table,
@@ -28,6 +32,8 @@ pub(crate) struct Output<'a> {
 struct State {
     /// Each with the number of its first chunk.
     segments: Vec<(usize, Segment)>,
+    /// Of those segments, in memory.
+    bytes: u64,
     /// Frames too small for a segment of their own, by chunk.
     waiting: BTreeMap<Class, BTreeMap<usize, Frame>>,
     masks: Vec<(usize, Mask)>,
@@ -60,16 +66,23 @@ impl<'a> Output<'a> {
         let context = &self.table.context;
         let is_large =
             |rows: usize, bytes: usize| rows >= context.config.chunk_rows / 4 || bytes >= context.chunk_bytes() / 4;
-        let frames = if is_large(frame.len(), frame.size()) {
+        let (own_rows, own_bytes) = (frame.len(), frame.size());
+        let chunks = if is_large(own_rows, own_bytes) { self.chunks_per_file() } else { 1 };
+        let frames = if chunks == 1 && is_large(own_rows, own_bytes) {
             BTreeMap::from([(chunk, frame)])
         } else {
             let mut state = self.state.lock();
             let waiting = state.waiting.entry(class).or_default();
             waiting.insert(chunk, frame);
-            if !is_large(
-                waiting.values().map(Frame::len).sum::<usize>() / 3,
-                waiting.values().map(Frame::size).sum::<usize>() / 3,
-            ) {
+            let rows: usize = waiting.values().map(Frame::len).sum();
+            let bytes: usize = waiting.values().map(Frame::size).sum();
+            let most_bytes = (chunks * context.chunk_bytes()).min(context.worker_bytes());
+            let is_full = match chunks {
+                1 => is_large(rows / 3, bytes / 3),
+                // Another frame like this one would not fit.
+                _ => rows + own_rows > chunks * context.config.chunk_rows || bytes + own_bytes > most_bytes,
+            };
+            if !is_full {
                 return Ok(());
             }
             std::mem::take(waiting)
@@ -77,11 +90,29 @@ impl<'a> Output<'a> {
         self.write(class, frames)
     }
 
+    /// It grows with the table, and with what this write has added to it so far.
+    fn chunks_per_file(&self) -> usize {
+        let (context, parts) = (&self.table.context, &self.table.object.parts);
+        let state = self.state.lock();
+        let rows = parts.row_count() + state.totals.added as u64;
+        let bytes = parts.root().map_or(0, |root| root.reference.bytes) + state.bytes;
+        let chunks = (rows as usize / context.config.chunk_rows).max(bytes as usize / context.chunk_bytes());
+        (chunks / CHUNKS_BEFORE_GROWTH).clamp(1, MOST_CHUNKS_PER_FILE)
+    }
+
     fn write(&self, class: Class, frames: BTreeMap<usize, Frame>) -> Result<()> {
         let Some(&first) = frames.keys().next() else { return Ok(()) };
         let frame = Frame::concat(&frames.into_values().collect::<Vec<_>>())?;
-        let segment = Segment::write(&self.table.context, &self.table.def, class, self.run, frame)?;
-        self.state.lock().segments.push((first, segment));
+        let context = &self.table.context;
+        let rows = frame.len().div_ceil(frame.len().div_ceil(context.config.file_rows));
+        for start in (0..frame.len()).step_by(rows) {
+            let piece =
+                if rows == frame.len() { frame.clone() } else { frame.slice(start, rows.min(frame.len() - start)) };
+            let segment = Segment::write(context, &self.table.def, class, self.run, piece)?;
+            let mut state = self.state.lock();
+            state.bytes += segment.meta.bytes;
+            state.segments.push((first, segment));
+        }
         Ok(())
     }
 
@@ -179,11 +210,11 @@ impl<'a> Output<'a> {
         transaction.untidy.insert(id);
         let (object, edit) = transaction.edit(id)?;
         for (part, mask) in masks {
-            object.parts[part].masks = object.parts[part].masks.adding([Arc::new(mask)]);
+            object.parts.add_masks(part, [Arc::new(mask)]);
         }
         for (_, mut segment) in segments {
             segment.meta.stamp(version, committed_at);
-            object.parts.push(Part::new(segment));
+            object.parts.loose.push(Part::new(segment));
         }
         object.updates = updated.map(|columns| Arc::new(Updates::after(object, &columns, version)));
         object.written = version;

@@ -63,7 +63,7 @@ impl<'a> Seen<'a> {
     pub fn new(table: &Table, missing: &'a Missing) -> Self {
         Self {
             missing,
-            rows: table.object.parts.iter().map(|_| Mutex::default()).collect(),
+            rows: (0..table.object.parts.len()).map(|_| Mutex::default()).collect(),
             partitions: Mutex::default(),
         }
     }
@@ -96,7 +96,11 @@ impl<'a> Seen<'a> {
             Missing::Delete => None,
         };
         let (mut missing, mut covered) = (Vec::new(), 0);
-        for (index, part) in table.object.parts_of(class) {
+        let parts = match &within {
+            Some(within) => table.parts_with(within, |outline| outline.class == class)?,
+            None => table.parts_of(class)?,
+        };
+        for (index, part) in parts {
             let mut rows = RoaringBitmap::new();
             match &within {
                 Some(within) => rows.extend(table.matches(within, index)?.into_iter().flat_map(Match::rows)),
@@ -153,7 +157,7 @@ impl Transaction {
 
 /// Cuts the masked rows out of `matches`.
 fn unmasked(table: &Table, part: usize, matches: Vec<Match>) -> Result<Vec<Match>> {
-    let masks = &table.object.parts[part].masks;
+    let masks = &table.part(part)?.masks;
     if matches.is_empty() || masks.list.is_empty() {
         return Ok(matches);
     }
@@ -180,7 +184,7 @@ fn clear_equal(
         return Ok(());
     }
     let (ranges, starts) = covering(matches.iter().map(|found| found.rows()));
-    let stored = table.object.parts[part].segment.read(&table.context, columns, &ranges)?;
+    let stored = table.part(part)?.segment.read(&table.context, columns, &ranges)?;
     let ids: Vec<ColumnId> = columns.iter().map(|column| column.id).collect();
     let order = Order::new(&chunk.arrays(&ids)?, &stored.arrays(&ids)?)?;
     for (found, start) in matches.iter().zip(starts) {
@@ -230,7 +234,7 @@ impl Writing<'_> {
         };
         seen.note_partitions(table, &chunk)?;
         let mut differs = vec![true; chunk.len()];
-        for (part, _) in table.object.parts_of(Class::Rows) {
+        for (part, _) in table.parts_with(&keys, |outline| outline.class == Class::Rows)? {
             let matches = unmasked(table, part, table.matches(&keys, part)?)?;
             matches.iter().for_each(|found| seen.mark_rows(part, found.rows()));
             clear_equal(table, part, &matches, (&chunk, compared), &mut differs)?;

@@ -53,8 +53,10 @@ impl Transaction {
     pub fn share_out(&self, id: ObjectId, how: &Replacement) -> Result<Vec<u8>> {
         let (table, mut parcel) = (self.table(id)?, Parcel::default());
         let Replacement { missing, duplicates, ignore, .. } = how.clone();
-        let table = parcel.pack_table(&table, &table.object.parts)?;
-        parcel.seal(&Assignment { table, first_ordinal: self.next_ordinal(id), missing, duplicates, ignore })
+        let packed = parcel.pack_table(&table, &table.object.parts)?;
+        let assignment =
+            Assignment { table: packed, first_ordinal: self.next_ordinal(id), missing, duplicates, ignore };
+        Ok(table.post(vec![parcel.seal(&assignment)?])?.concat())
     }
 
     /// Like `replace`, from the reports of all shares.
@@ -83,7 +85,8 @@ fn internal(cause: std::io::Error) -> Error {
 
 impl Share {
     pub fn open(worker: &Store, assignment: &[u8]) -> Result<Self> {
-        let (parcel, Assignment { table, first_ordinal, missing, duplicates, ignore }) = Parcel::open(assignment)?;
+        let (parcel, Assignment { table, first_ordinal, missing, duplicates, ignore }) =
+            Parcel::open(&worker.receive(assignment)?)?;
         let how = Replacement { missing, duplicates, ignore, spared: Vec::new() };
         Ok(Self { table: parcel.table(worker, table)?, first_ordinal, how })
     }

@@ -6,7 +6,7 @@
 
 use super::Output;
 use crate::mask::Mask;
-use crate::object::Part;
+use crate::parts::Part;
 use crate::segment::Class;
 use crate::sort::sort_frame;
 use crate::system::*;
@@ -48,7 +48,7 @@ impl Transaction {
                 && (meta.rows as usize) < context.config.chunk_rows / 32
         };
         // Only the last segments, since a table without a key keeps its rows in the order of its segments.
-        let mut own: Vec<(usize, &Part)> = object.parts_of(class).collect();
+        let mut own: Vec<(usize, &Part)> = object.parts.loose_of(class).collect();
         own.drain(..own.iter().rposition(|(_, part)| !is_own_and_small(part)).map_or(0, |at| at + 1));
         let count = due(own.iter().map(|(_, part)| part.segment.meta.rows));
         if count == 0 {
@@ -58,24 +58,22 @@ impl Transaction {
         let table = self.table(id)?;
         let merged = merge(&table, class, &chosen)?;
         let (object, _) = self.edit(id)?;
+        let first_loose = object.parts.first_loose();
         for index in chosen.into_iter().rev() {
-            object.parts.remove(index);
+            object.parts.loose.remove(index - first_loose);
         }
-        object.parts.extend(merged);
+        object.parts.loose.extend(merged);
         Ok(())
     }
 
     fn merge_masks(&mut self, id: ObjectId) -> Result<()> {
-        let object = self.read(id)?.clone();
         let context = self.context().clone();
-        for (index, part) in object.parts.iter().enumerate() {
-            let masks = &part.masks.list;
-            let committed = masks.iter().rposition(|mask| mask.blob.is_some()).map_or(0, |at| at + 1);
-            let kept = masks.len() - due(masks[committed..].iter().map(|mask| mask.count));
-            if kept < masks.len() {
-                let ends = masks[kept..].iter().map(|mask| mask.ends(&context)).collect::<Result<Vec<_>>>()?;
-                let merged = part.masks.with_tail(kept, vec![Mask::new(ends.concat())?]);
-                self.edit(id)?.0.parts[index].masks = merged;
+        for (index, committed) in self.read(id)?.parts.with_unsaved_masks(self.state().version) {
+            let masks = self.read(id)?.parts.loose_masks(index);
+            let kept = masks.list.len() - due(masks.list[committed..].iter().map(|mask| mask.count));
+            if kept < masks.list.len() {
+                let merged = masks.with_tail(kept, vec![Mask::merged(&context, &masks.list[kept..])?]);
+                self.edit(id)?.0.parts.set_loose_masks(index, merged);
             }
         }
         Ok(())
@@ -89,7 +87,7 @@ fn merge(table: &Table, class: Class, parts: &[usize]) -> Result<Vec<Part>> {
     let all: Vec<_> = def.columns.iter().chain(retired.map(|(column, _)| column)).cloned().collect();
     let columns = if class == Class::Tombstones { def.columns_of(&def.key)? } else { all.clone() };
     let read = |&index: &usize| {
-        let rows: Vec<u32> = (0..table.object.parts[index].segment.meta.rows).collect();
+        let rows: Vec<u32> = (0..table.part(index)?.segment.meta.rows).collect();
         table.records(index, &columns, &rows)
     };
     let records = sort_frame(Frame::concat(&parts.iter().map(read).collect::<Result<Vec<_>>>()?)?, &def.key)?;

@@ -49,7 +49,7 @@ fn compaction_conflicts_with_a_writer_that_took_no_lock() {
     db.store.maintain(id, Effort::Optimize).unwrap();
     assert_eq!(writer.commit("write").unwrap(), Commit::Conflict);
     db.store.sweep(Effort::Routine).unwrap();
-    assert_eq!(data_files(&db.store).len(), db.table(id).segments().len());
+    assert_eq!(data_files(&db.store).len(), db.table(id).segments().unwrap().len());
 }
 
 #[test]
@@ -82,7 +82,12 @@ fn masks_that_land_during_a_compaction_move_to_its_segments() {
 
 #[test]
 fn writers_readers_and_upkeep_lose_nothing_to_each_other() {
-    let db = Db::new(Config { inline_bytes: 300, ..tiny() });
+    overlap(Config { inline_bytes: 300, ..tiny() });
+    overlap(Config { file_rows: 3, manifest_files: 2, ..tiny() });
+}
+
+fn overlap(config: Config) {
+    let db = Db::new(config);
     let id = db.create("t", TableDef { retention: Some(0), ..keyed(&[ID]) });
     db.write(id, frame(&rows(0..12, 0)));
     let increment = |store: &Store, key: usize, locked: bool| {

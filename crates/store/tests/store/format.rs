@@ -1,4 +1,4 @@
-//! `tests/format-1` is a database that format version 1 wrote. It never changes, and every later build must use it.
+//! `tests/format-N` is a database that format version N wrote. It never changes, and every later build must use it.
 
 use std::path::Path;
 
@@ -14,10 +14,10 @@ fn at(rows: &[Row], op: Op, number: u64) -> Frame {
     logged(rows, op, number).with(system::SOURCE_TIME, longs(&vec![number as i64; rows.len()]))
 }
 
-/// The work that made the fixture: each class of segment, some in files and some not, with masks, a key index, a
+/// The work that made the fixtures: each class of segment, some in files and some not, with masks, a key index, a
 /// Bloom filter, an inherited value, an added column and a clone.
-fn build() -> Db {
-    let db = Db::new(Config { page_rows: 8, inline_bytes: 500, ..Config::default() });
+fn build(config: Config) -> Db {
+    let db = Db::new(Config { page_rows: 8, inline_bytes: 500, ..config });
     let def = TableDef { cluster: vec![GROUP], ..keyed(&[NAME]) };
     db.commit(|transaction| transaction.create(TABLE, definition("t", Some(def))));
     db.write(TABLE, at(&rows(0..30, 0), Op::UPSERT, 10));
@@ -51,11 +51,34 @@ fn exercise(db: &Db, id: ObjectId) -> String {
     format!("{:#?}", (counts, versions, added, history(&table, Clock::Source), changes))
 }
 
+/// Files of each class in manifests, with masks there and in the catalog.
+fn build_with_manifests() -> Db {
+    let mut db = build(Config { file_rows: 8, manifest_files: 3, ..Config::default() });
+    db.config.inline_bytes = 0;
+    db.config.file_rows = 4;
+    db.store = db.reopen();
+    db.write(TABLE, at(&rows(40..56, 0), Op::UPSERT, 50));
+    db.write(TABLE, at(&[20, 21, 22, 23, 24, 25, 41, 60].map(|id| row(id, 0)), Op::DELETE, 60));
+    db.tidy(TABLE, Effort::Routine);
+    db.tidy(CLONE, Effort::Routine);
+    db.write(TABLE, at(&[row(50, 1)], Op::UPSERT, 70));
+    db
+}
+
+fn behaves_like(fixture: &str, new: &Db) {
+    let old = Db::new(Config::default());
+    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(fixture), old.store.path());
+    for id in [TABLE, CLONE] {
+        assert_eq!(exercise(&old, id), exercise(new, id));
+    }
+}
+
 #[test]
 fn a_database_of_format_1_behaves_like_a_new_one() {
-    let (new, old) = (build(), Db::new(Config::default()));
-    copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"), old.store.path());
-    for id in [TABLE, CLONE] {
-        assert_eq!(exercise(&old, id), exercise(&new, id));
-    }
+    behaves_like("format-1", &build(Config::default()));
+}
+
+#[test]
+fn a_database_of_format_3_behaves_like_a_new_one() {
+    behaves_like("format-3", &build_with_manifests());
 }

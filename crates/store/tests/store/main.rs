@@ -5,6 +5,7 @@ mod concurrency;
 mod files;
 mod format;
 mod log;
+mod manifests;
 mod model;
 mod pages;
 mod reading;

@@ -28,10 +28,13 @@ impl Case {
     fn new(rng: &mut Rng, mut def: TableDef) -> Self {
         let db = Db::new(match rng.u8(..4) {
             0 => Config::default(),
+            // With few files to a manifest, nearly all are listed.
             _ => Config {
                 chunk_rows: 8 << rng.u8(..4),
                 inline_bytes: [0, 600][rng.usize(..2)],
                 memory_limit: [12_000, 1 << 30][rng.usize(..2)],
+                manifest_files: [2, 4, 48, 1024][rng.usize(..4)],
+                file_rows: [3, 1 << 20][rng.usize(..2)],
                 ..tiny()
             },
         });
@@ -287,7 +290,7 @@ fn check_edits(rng: &mut Rng, mut case: Case) {
                 }
                 // The commit must follow its rows through a compaction that overtakes it.
                 if rng.bool() {
-                    case.db.tidy(case.id, Effort::Optimize);
+                    case.db.tidy(case.id, [Effort::Optimize, Effort::Routine][rng.usize(..2)]);
                     transaction.catch_up(case.db.store.begin()?.base(), || [case.id].into())?;
                 }
                 assert_eq!(scan(&transaction.table(case.id)?), held, "before the commit");
@@ -295,8 +298,9 @@ fn check_edits(rng: &mut Rng, mut case: Case) {
             }),
         };
         // The writer has not read its commit back, and must still hold what a new reader finds.
-        let layout =
-            |table: Table| table.segments().iter().map(|it| (it.rows, it.masked, it.versions)).collect::<Vec<_>>();
+        let layout = |table: Table| {
+            table.segments().unwrap().iter().map(|it| (it.rows, it.masked, it.versions)).collect::<Vec<_>>()
+        };
         assert_eq!(layout(case.db.table(case.id)), layout(case.db.reopen().begin().unwrap().table(case.id).unwrap()));
         assert_eq!(case.settle(rng), held);
     }

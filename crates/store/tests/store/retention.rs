@@ -15,7 +15,7 @@ fn churn(db: &Db, id: ObjectId, values: std::ops::Range<i64>) {
 }
 
 fn stored_rows(db: &Db, id: ObjectId) -> u64 {
-    db.table(id).segments().iter().map(|segment| segment.rows).sum()
+    db.table(id).segments().unwrap().iter().map(|segment| segment.rows).sum()
 }
 
 #[test]

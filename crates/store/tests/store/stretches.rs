@@ -28,7 +28,11 @@ fn wanted(stored: &[u8], stretch: &Stretch) -> Vec<u8> {
 fn a_stretch_has_exactly_its_rows_across_files_pages_and_masks() {
     for seed in 0..12 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let db = Db::new(if seed % 3 == 0 { Config::default() } else { Config { inline_bytes: 100, ..tiny() } });
+        let db = Db::new(if seed % 3 == 0 {
+            Config::default()
+        } else {
+            Config { inline_bytes: 100, file_rows: 12, manifest_files: 3 << (seed % 2 * 9), ..tiny() }
+        });
         let columns = vec![Column::new(KEY, "key", DataType::Binary)];
         let id = db.create("t", TableDef { columns: columns.clone(), key: vec![KEY], ..TableDef::default() });
         let mut stored: Vec<u8> = Vec::new();

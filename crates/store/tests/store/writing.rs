@@ -180,7 +180,7 @@ fn a_long_transaction_keeps_few_segments() {
         for n in 0..1000 {
             apply(transaction, id, frame(&[row(n % 300, n / 300)]))?;
             transaction.tidy()?;
-            assert!(transaction.table(id)?.segments().len() < 30);
+            assert!(transaction.table(id)?.segments()?.len() < 30);
         }
         Ok(())
     });

@@ -126,7 +126,7 @@ fn bytes(catalog: &Catalog, object: &Arc<Object>) -> Result<u64> {
     }
     // The inventory's copy may be from before a compaction.
     let object = catalog.work.txn.state().object(object.id)?;
-    Ok(catalog.work.txn.table_of(object)?.segments().iter().map(|segment| segment.bytes).sum())
+    Ok(catalog.work.txn.table_of(object)?.size().bytes)
 }
 
 fn size(catalog: &Catalog, class: &Class, with_rows: bool, with_indexes: bool) -> Result<u64> {
