@@ -44,11 +44,6 @@ class Exchanges:
             target.shutdown(socket.SHUT_WR)
 
 
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
-
 def _init(home: Path, storage: str, catalog: str) -> None:
     command = [os.environ["EVENKEEL"], "init", str(home), "--storage", storage, "--catalog", catalog]
     subprocess.run(command, check=True, capture_output=True)
@@ -66,11 +61,17 @@ def _partitions(bench: Bench, s3: Any, catalog: str, form: str) -> None:
     _init(home, f"s3://{shared.BUCKET}/db-{form}", f"{catalog}?schema={form}")
     evenkeel(home, [create])
     with closing(shared.Cluster(s3.environment())) as cluster:
-        executors = [cluster.add_executor(cores=1) for _ in range(2)]
-        for name, load in (("first load", first), ("second dump", first.replace("snapshot-1", "snapshot-2"))):
-            before, own = sum(_cpu_seconds(it.pid) for it in executors), sum(os.times()[2:4])
-            seconds = evenkeel(home, [load], "--cluster", cluster.address, "--cluster-tasks", str(DAYS)).seconds
-            spent, own = sum(_cpu_seconds(it.pid) for it in executors) - before, sum(os.times()[2:4]) - own
+        for _ in range(2):
+            cluster.add_executor(cores=1)
+        first = first.replace("missing = 'keep'", "missing = 'delete'")
+        second = first.replace("snapshot-1", "snapshot-2")
+        jobs = {"first load": first, "second dump": second, "the same again": second, "compaction": "OPTIMIZE sales"}
+        for name, statement in jobs.items():
+            before = cluster.cpu_seconds()
+            own_before = sum(os.times()[2:4])
+            seconds = evenkeel(home, [statement], "--cluster", cluster.address, "--cluster-tasks", str(DAYS)).seconds
+            spent = cluster.cpu_seconds() - before
+            own = sum(os.times()[2:4]) - own_before
             print(f"{form}, {name}: {seconds:.1f} s. A partition of {size / 2 / DAYS / 1e6:.1f} MB takes "
                   f"{spent / DAYS:.2f} core-seconds on executors, and {own / DAYS:.3f} in the client")
     files = evenkeel(home, ["SELECT count(path), sum(bytes) / 1000000 FROM system.files"]).rows[-1]

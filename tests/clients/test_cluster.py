@@ -1,6 +1,8 @@
 """Work on a Ballista cluster gives exactly what the embedded engine gives."""
 
 import contextlib
+import io
+import itertools
 import os
 import random
 import subprocess
@@ -8,6 +10,7 @@ import threading
 import time
 
 import psycopg
+import pyarrow.parquet
 import pytest
 import shared
 from conftest import wait_until
@@ -91,7 +94,7 @@ def test_dumps_views_and_queries_give_the_embedded_results(pair, cluster, s3, la
         assert "StepExec: scan sales" in pair.on_cluster(f"EXPLAIN {query}").stdout
         relay.requests.clear()
         pair.same(query)
-        assert "WHERE" in query or not relay.requests, "only executors read rows; a filter needs the statistics"
+        assert "WHERE" in query or not relay.requests["GET"], "only executors read rows; a filter needs the statistics"
     for name, query in VIEWS.items():
         pair.same(f"CREATE MATERIALIZED VIEW {name} WITH (refresh = 'manual') AS {query}; SELECT * FROM {name} ORDER BY 1, 2")
     pair.same(dump(s3, f"{lake}/2", 2))
@@ -170,6 +173,61 @@ def test_no_row_comes_twice_whichever_stage_loses_an_executor(pair, cluster, s3,
         done = pair.on_cluster(query)
         killer.join()
         assert done.stdout == expected, done.stderr
+
+
+def test_executors_leave_unchanged_partitions_unread(pair, cluster, s3, lake):
+    pair.same(dump(s3, f"{lake}/0", 0, range(1, 5)))
+    copy = dump(s3, f"{lake}/1", 0, range(1, 5))
+    s3.put(f"{lake}/1/1.csv", s3.get(f"{lake}/1/1.csv").replace(b"note 699", b"changed"))
+    pair.same("DELETE FROM sales WHERE day = '2026-01-02' AND sku = 7")
+    cluster.kill_executors()
+    with shared.Relay(s3) as relay:
+        cluster.add_executor(relay.environment())
+        pair.on_cluster(f"{copy[:-1]}, dry_run = true)")
+        relay.shutdown()
+    assert {path.rsplit("/")[-1] for path in relay.sent if path.endswith(".csv")} == {"1.csv", "2.csv"}
+    cluster.kill_executors()
+    cluster.add_executor()
+    # The one repeated row counts as unchanged while it is not read.
+    assert "1 inserted, 5 updated, 0 deleted, 15995 unchanged" in (report := pair.same(copy))
+    assert "2 partitions unread" in report
+    # A new file has a row for a partition whose other files are as they were.
+    s3.put(f"{lake}/1/late.csv", "day,sku,qty,price,note\n2026-01-03,-1,1,1,late")
+    assert "3 partitions unread" in pair.same(copy)
+    assert "4 partitions unread" in pair.same(copy)
+    pair.compare_everything()
+
+
+def test_executors_write_ranges_delete_and_compact(pair, s3, lake, relay):
+    def load(edition, condition):
+        for part in range(3):
+            rows = f"SELECT value * 7919 % 600011 AS id, value % 100 = {edition} AS flag FROM range({part}, 600000, 3)"
+            pair.embedded.cli(f"COPY (SELECT * FROM ({rows}) WHERE {condition}) TO '{lake}/{edition}/{part}.parquet'")
+        return pair.same(f"COPY t FROM '{lake}/{edition}' WITH (mode = 'snapshot', missing = 'delete')")
+
+    def check_that_files_do_not_overlap():
+        spans = []
+        for path in pair.clustered.rows("SELECT path FROM system.files WHERE content = 'rows' AND path IS NOT NULL"):
+            ids = pyarrow.parquet.read_table(io.BytesIO(s3.get(f"{lake}/db/{path}"))).column(0)
+            spans.append((ids[0].as_py(), ids[-1].as_py()))
+        assert len(spans) > 1 and all(a[1] < b[0] for a, b in itertools.pairwise(sorted(spans)))
+
+    def data_requests():
+        return [path for path in relay.sent if "/db/data/" in path and path.endswith(".parquet")]
+
+    pair.same("CREATE TABLE t (id BIGINT PRIMARY KEY, flag BOOLEAN)")
+    load(0, "true")
+    check_that_files_do_not_overlap()
+    assert "100000 deleted" in load(1, "id % 6 <> 0")
+    assert not data_requests(), "only executors read the table"
+    written = []
+    relay.on_request = lambda method, path: method == "PUT" and path.endswith(".parquet") and written.append(path)
+    pair.same("OPTIMIZE t")
+    assert not written, "only executors write data files"
+    assert pair.clustered.rows("SELECT sum(masked_rows) FROM system.files") == ["0"]
+    check_that_files_do_not_overlap()
+    pair.same("SELECT count(*), sum(id), count(*) FILTER (WHERE flag) FROM t")
+    pair.clustered.succeeds("verify")
 
 
 def test_a_cancelled_job_stops(stopped):

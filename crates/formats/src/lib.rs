@@ -33,7 +33,10 @@ pub use changes::{Changes, Input, Op, Reject, Source, Target, Truncate};
 pub use convert::{convert, parse_exactly};
 pub use delta::{DeltaHead, DeltaTable, replaced_files_notice};
 pub use error::{Error, Misfit, Result};
-pub use input::{cheap_fingerprint, expand, fingerprint, is_full_load, is_regular, load_order, matching, natural_key};
+pub use input::{
+    cheap_fingerprint, entry_fingerprint, expand, fingerprint, is_full_load, is_regular, load_order, matching,
+    natural_key, told_by_name,
+};
 pub use log::{mysql_type, postgresql_type, stream_position};
 pub use notices::Notices;
 pub use options::{Format, OnNewColumn, ReadOptions};

@@ -198,6 +198,9 @@ pub struct LoadReport {
     /// Records that carry no row, or belong to another table.
     #[pyo3(get)]
     skipped: u64,
+    /// A dump's partitions whose files were not read, since nothing had changed in them.
+    #[pyo3(get)]
+    unread_partitions: u64,
     /// If true, nothing was written.
     #[pyo3(get)]
     dry_run: bool,
@@ -218,6 +221,7 @@ impl From<evenkeel::LoadReport> for LoadReport {
             quarantined: report.quarantined,
             expired: report.expired,
             skipped: report.skipped,
+            unread_partitions: report.unread_partitions,
             dry_run: report.dry_run,
         }
     }

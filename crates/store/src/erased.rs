@@ -11,10 +11,21 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::record::Kind;
 use crate::system::{OP, POSITION};
-use crate::{Frame, Op, Result, TableDef, position};
+use crate::{Column, Frame, Op, Result, TableDef, position};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct KeyDigest(u64, u64);
+
+impl KeyDigest {
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.0) << 64 | u128::from(self.1)).to_be_bytes()
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        let digest = u128::from_be_bytes(bytes);
+        Self((digest >> 64) as u64, digest as u64)
+    }
+}
 
 /// In the order of their digests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,20 +58,7 @@ impl ErasedKeys {
 impl TableDef {
     /// Of the key of each of `frame`'s rows. It stays the same when a column is widened.
     pub fn key_digests(&self, frame: &Frame) -> Result<Vec<KeyDigest>> {
-        let columns = self.columns_of(&self.key)?;
-        let parts = columns.iter().map(|column| spelled(&frame.values(column)?)).collect::<Result<Vec<_>>>()?;
-        let digest = |row: usize| {
-            let mut hasher = Xxh3::new();
-            for (part, column) in parts.iter().zip(&columns) {
-                let bytes = part.as_binary::<i32>().value(row);
-                let bytes = if column.data_type.is_numeric() { without_trailing_zeros(bytes) } else { bytes };
-                hasher.update(&(bytes.len() as u64).to_le_bytes());
-                hasher.update(bytes);
-            }
-            let digest = hasher.digest128();
-            KeyDigest((digest >> 64) as u64, digest as u64)
-        };
-        Ok((0..frame.len()).map(digest).collect())
+        digests(&self.columns_of(&self.key)?, frame)
     }
 
     /// For each of `frame`'s rows, whether it has one of these keys.
@@ -82,6 +80,22 @@ impl TableDef {
                 || !self.erased.position_of(digests[row]).is_some_and(is_old)
         })
     }
+}
+
+/// Of the values that each of `frame`'s rows has in `columns`.
+pub(crate) fn digests(columns: &[Column], frame: &Frame) -> Result<Vec<KeyDigest>> {
+    let parts = columns.iter().map(|column| spelled(&frame.values(column)?)).collect::<Result<Vec<_>>>()?;
+    let digest = |row: usize| {
+        let mut hasher = Xxh3::new();
+        for (part, column) in parts.iter().zip(columns) {
+            let bytes = part.as_binary::<i32>().value(row);
+            let bytes = if column.data_type.is_numeric() { without_trailing_zeros(bytes) } else { bytes };
+            hasher.update(&(bytes.len() as u64).to_le_bytes());
+            hasher.update(bytes);
+        }
+        KeyDigest::from_bytes(hasher.digest128().to_be_bytes())
+    };
+    Ok((0..frame.len()).map(digest).collect())
 }
 
 /// Numbers in decimal, dates and times as the integers that hold them, and anything else as its text or bytes.

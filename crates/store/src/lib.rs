@@ -8,6 +8,7 @@ mod cache;
 mod catalog;
 mod column;
 mod erased;
+mod errand;
 mod error;
 mod folder;
 mod frame;
@@ -27,6 +28,7 @@ mod side_file;
 mod site;
 mod snapshot;
 mod sort;
+mod splits;
 mod stop;
 mod store;
 mod transaction;
@@ -38,20 +40,22 @@ mod write;
 pub use catalog::{FORMAT_VERSION, LogEntry};
 pub use column::{Column, ColumnId, system};
 pub use erased::{ErasedKeys, KeyDigest};
+pub use errand::Workers;
 pub use error::{Error, Result};
 pub use frame::Frame;
 pub use object::{Comments, Definition, Hold, Name, Object, ObjectId, Progress, Source, TableDef, Truncate, Version};
 pub use opaque::Opaque;
 pub use position::sequence_positions;
 pub use read::{
-    Change, ChangeKind, Clock, Endings, Found, FrameIter, KeySet, Pruner, Size, StoredGroup, StoredRows, Stretch,
-    Table, Task,
+    Change, ChangeKind, Clock, Endings, Found, FrameIter, KeySet, Partitions, Pruner, Size, StoredGroup, StoredRows,
+    Stretch, Table, Task,
 };
 pub use segment::{SegmentInfo, ZoneStats};
 pub use sharing::Locks;
 pub use site::Site;
 pub use snapshot::{Index, Snapshot};
 pub use sort::{Order, Sorted, Sorter};
+pub use splits::Splits;
 pub use stop::Stop;
 pub use store::{Config, Horizon, Store};
 pub use transaction::{Commit, Transaction};

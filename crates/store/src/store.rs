@@ -143,6 +143,7 @@ pub struct Horizon {
 #[derive(Clone)]
 pub struct Store {
     pub(crate) context: Arc<Context>,
+    pub(crate) workers: Option<Arc<dyn crate::Workers>>,
 }
 
 impl Store {
@@ -190,7 +191,7 @@ impl Store {
         let context = Context::new(config, folder, catalog, registry, lease, memo);
         context.catalog.check_log()?;
         context.snapshot()?;
-        Ok(Self { context: Arc::new(context) })
+        Ok(Self { context: Arc::new(context), workers: None })
     }
 
     pub fn path(&self) -> &Path {

@@ -200,6 +200,8 @@ pub struct IndexDetails {
 pub enum Role {
     Quarantine,
     LoadedFiles,
+    /// The files of a table's last dump.
+    DumpFiles,
     Watermarks,
     Deployments,
     /// What a source's audits have found.

@@ -7,6 +7,7 @@ mod audits;
 mod columns;
 pub mod deployments;
 mod details;
+pub mod dumps;
 pub mod erasures;
 pub mod grants;
 mod graph;

@@ -13,6 +13,7 @@ fn side_name(table: ObjectId, role: &Role) -> Name {
         Role::Watermarks => "watermarks",
         Role::Audits => "audits",
         Role::LoadedFiles => "files",
+        Role::DumpFiles => "dump",
         Role::Deployments => "deployments",
         Role::Draft => "draft",
         Role::State { .. } => "state",

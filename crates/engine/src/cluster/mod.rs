@@ -3,12 +3,15 @@
 //! | Module | Job |
 //! |---|---|
 //! | `step` | Our operator |
+//! | `shares`, `reports` | How rows are shared out among tasks that write, and what those answer |
 //! | `wire`, `failure` | Our steps, functions and errors as bytes |
 //!
 //! `query::dispatch` decides whether a plan can be sent, `write::spread` has executors write a table, and
 //! `service::worker` is what an executor runs.
 
 pub(crate) mod failure;
+pub(crate) mod reports;
+pub(crate) mod shares;
 pub(crate) mod step;
 mod wire;
 

@@ -19,11 +19,11 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs,
 };
 use evenkeel_error::interrupt::Interrupt;
-use evenkeel_store::{ColumnId, TableDef};
+use evenkeel_store::{Frame, TableDef};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, failure};
+use super::{Plan, failure, reports};
 use crate::catalog::TableDetails;
 use crate::layout::Layout;
 use datafusion::physical_expr::expressions::Column;
@@ -32,12 +32,14 @@ use datafusion::physical_expr::expressions::Column;
 pub(crate) enum Step {
     /// From pieces of a scan to their rows.
     Scan { table: String, layout: Layout, rows: usize },
-    /// From paths to the table's columns, and last each row's share.
+    /// From paths to the table's columns and each row's share, or to a sample of the keys. The attachment is the splits.
     Read(Destination, DumpFiles),
     /// The same from a query's rows.
     Convert(Destination),
     /// From those to one report for each partition. The attachment is the store's assignment.
     Write(Destination),
+    /// From the store's errands, each with its number after it, to their reports.
+    Errands,
 }
 
 /// How each file of a dump is to be read.
@@ -45,6 +47,8 @@ pub(crate) enum Step {
 pub(crate) struct DumpFiles {
     pub columns: Vec<String>,
     pub options: Vec<(String, String)>,
+    /// Whether its reader is to note what it has found.
+    pub wants_notes: bool,
 }
 
 pub(crate) type Batches<'a> = &'a mut dyn Iterator<Item = crate::Result<RecordBatch>>;
@@ -62,8 +66,8 @@ pub(crate) struct Destination {
     pub details: TableDetails,
     pub zone: String,
     pub now: i64,
-    /// Rows that agree in these columns are in one share.
-    pub shared_by: Vec<ColumnId>,
+    /// What the rows of each share are shuffled by. There are none while the keys are being sampled.
+    pub labels: Vec<u32>,
     /// A column of the query, whose highest value is reported.
     pub watched: Option<usize>,
 }
@@ -91,21 +95,27 @@ impl Destination {
         vec![Arc::new(Column::new("share", self.def.columns.len()))]
     }
 
+    pub fn is_sampled(&self) -> bool {
+        self.labels.is_empty()
+    }
+
+    /// The table's columns of a batch that has `schema`.
+    pub fn frame(&self, batch: &RecordBatch) -> Frame {
+        let columns = self.def.columns.iter().zip(batch.columns());
+        columns.fold(Frame::new(batch.num_rows()), |rows, (column, values)| rows.with(column.id, values.clone()))
+    }
+
+    /// A row that has a note is none of the table's. It only takes the note from a file's reader to a report.
     pub fn schema(&self) -> SchemaRef {
         let columns = self.def.columns.iter().map(|it| Field::new(format!("c{}", it.id), it.data_type.clone(), true));
-        Arc::new(Schema::new(columns.chain([Field::new("share", DataType::UInt32, false)]).collect::<Vec<_>>()))
+        let added = [Field::new("share", DataType::UInt32, false), Field::new("note", DataType::Utf8, true)];
+        Arc::new(Schema::new(columns.chain(added).collect::<Vec<_>>()))
     }
 }
 
 /// Whether repeats among the step's rows do no harm. Of a share's reports, only one is taken.
 pub fn may_come_twice(step: &Plan) -> bool {
-    step.downcast_ref::<StepExec>().is_some_and(|it| matches!(*it.step, Step::Write(_)))
-}
-
-/// The store's report, how many rows there were, how many had expired, the highest watched value, and the share's number.
-pub(crate) fn report_schema() -> SchemaRef {
-    let numbers = ["rows", "expired", "highest", "number"].map(|name| Field::new(name, DataType::Int64, true));
-    Arc::new(Schema::new([&[Field::new("report", DataType::Binary, true)][..], &numbers].concat()))
+    step.downcast_ref::<StepExec>().is_some_and(|it| matches!(*it.step, Step::Write(_) | Step::Errands))
 }
 
 /// A leaf with one row for each piece of work.
@@ -121,7 +131,7 @@ impl StepExec {
         let schema = match &*step {
             Step::Scan { layout, .. } => layout.schema.clone(),
             Step::Read(to, _) | Step::Convert(to) => to.schema(),
-            Step::Write(_) => report_schema(),
+            Step::Write(_) | Step::Errands => reports::schema(),
         };
         let partitioning = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let properties = PlanProperties::new(
@@ -145,6 +155,7 @@ impl fmt::Debug for StepExec {
             Step::Read(..) => f.write_str("StepExec: read files"),
             Step::Convert(_) => f.write_str("StepExec: convert"),
             Step::Write(_) => f.write_str("StepExec: compare and write"),
+            Step::Errands => f.write_str("StepExec: delete or compact"),
         }
     }
 }

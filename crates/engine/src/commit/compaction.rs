@@ -4,9 +4,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use evenkeel_store::{Effort, ObjectId, Snapshot};
+use evenkeel_store::{Effort, ObjectId, Snapshot, Store};
 
 use crate::Result;
+use crate::query::dispatch::Executors;
 use crate::work::Shared;
 
 const COMPACTIONS_PER_SWEEP: u64 = 8;
@@ -25,8 +26,13 @@ pub(super) fn after_commit(db: &Arc<Shared>, snapshot: &Snapshot, edited: &[Obje
     compact(db, &overdue)
 }
 
-fn compact(db: &Shared, tables: &[ObjectId]) -> Result<()> {
-    let has_compacted = !tables.is_empty() && db.store.maintain_due(tables)? > 0;
+/// The store, whose large compactions go to the cluster if there is one.
+pub(super) fn compactor(db: &Arc<Shared>) -> Store {
+    Executors::of(db).map_or_else(|| db.store.clone(), |executors| db.store.with_workers(Arc::new(executors)))
+}
+
+fn compact(db: &Arc<Shared>, tables: &[ObjectId]) -> Result<()> {
+    let has_compacted = !tables.is_empty() && compactor(db).maintain_due(tables)? > 0;
     if has_compacted && db.pace.compactions.fetch_add(1, Ordering::Relaxed).is_multiple_of(COMPACTIONS_PER_SWEEP) {
         db.store.sweep(Effort::Routine)?;
     }
@@ -46,7 +52,7 @@ fn hand_over(db: &Arc<Shared>, tables: Vec<ObjectId>) -> Result<()> {
     Ok(())
 }
 
-fn work_off(db: &Shared) {
+fn work_off(db: &Arc<Shared>) {
     loop {
         let mut backlog = db.backlog.lock();
         let tables = Vec::from_iter(std::mem::take(&mut backlog.tables));

@@ -29,6 +29,9 @@ const MOST_ATTEMPTS: u32 = 200;
 /// Catches up, and has the assertions judge the result. Nothing may be written after this.
 pub(crate) fn settle(work: &mut Work) -> Result<()> {
     catch_up(work)?;
+    for (table, record) in std::mem::take(&mut work.dumps) {
+        record.save(&mut work.txn, table)?;
+    }
     assertions::enforce(work)
 }
 

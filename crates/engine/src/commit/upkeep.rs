@@ -90,8 +90,9 @@ fn tables(db: &Shared, name: Option<&Name>) -> Result<Vec<Arc<Object>>> {
     Ok(catalog::owned(snapshot, table.id).chain([table]).cloned().collect())
 }
 
-pub(crate) fn optimize(db: &Shared, name: Option<&Name>) -> Result<()> {
-    tables(db, name)?.iter().try_for_each(|table| db.store.maintain(table.id, Effort::Optimize).map(drop))?;
+pub(crate) fn optimize(db: &Arc<Shared>, name: Option<&Name>) -> Result<()> {
+    let store = compaction::compactor(db);
+    tables(db, name)?.iter().try_for_each(|table| store.maintain(table.id, Effort::Optimize).map(drop))?;
     db.store.sweep(Effort::Routine)?;
     publish(db, &tables(db, name)?, true)
 }
@@ -108,7 +109,8 @@ pub(crate) fn vacuum(
     for table in tables.iter().filter(|table| table.dropped.is_none() && has_partition_retention(table)) {
         expire_partitions(db, session, table.id, notices)?;
     }
-    tables.iter().try_for_each(|table| db.store.maintain(table.id, Effort::Vacuum).map(drop))?;
+    let store = compaction::compactor(db);
+    tables.iter().try_for_each(|table| store.maintain(table.id, Effort::Vacuum).map(drop))?;
     db.store.sweep(Effort::Vacuum)?;
     publish(db, &tables, true)
 }

@@ -4,10 +4,10 @@ use evenkeel_formats::{Notices, widens};
 use evenkeel_store::{Applied, Column, Counts, Frame, Name, ObjectId, Source, Staged};
 use parking_lot::Mutex;
 
+use super::listing::Listing;
 use super::settings::Settings;
-use super::snapshot::{Dump, Rows};
-use super::spread::{self, Spread};
-use super::{LoadReport, stager};
+use super::snapshot::Dump;
+use super::{LoadReport, spread, stager};
 use crate::catalog::{self, Details};
 use crate::work::Work;
 use crate::write::loaded_files::{self, LoadedFile};
@@ -32,8 +32,18 @@ pub(crate) struct Intake {
     pub(super) staged: Staged,
     pub(super) rejects: Staged,
     pub(super) report: Mutex<LoadReport>,
-    /// A dump that has not been read, since a cluster is to do that.
-    pub(super) spread: Option<Spread>,
+    /// For a dump that a cluster is to read, or of which not every file need be read.
+    pub(super) listing: Option<Listing>,
+}
+
+/// What applying the rows has come to.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub counts: Counts,
+    pub set_aside: u64,
+    /// The rows that a cluster found expired.
+    pub expired: u64,
+    pub unread_partitions: u64,
 }
 
 impl Intake {
@@ -47,22 +57,34 @@ impl Intake {
     }
 
     pub fn apply(&self, work: &mut Work) -> Result<LoadReport> {
-        let Some(spread) = &self.spread else { return self.apply_as_read(work) };
+        let Some(mut listing) = self.listing.clone() else { return self.apply_as_read(work, None) };
+        if let Some(inventory) = &mut listing.inventory {
+            // Others may have written to the table since the files were chosen.
+            let target = work.txn.state().find(&self.name).map(|table| Target::open(work, table.id)).transpose()?;
+            target.iter().try_for_each(|target| inventory.catch_up(work, target))?;
+            if !listing.is_spread && !inventory.wanted().is_empty() {
+                return self.apply_read_again(work, &listing);
+            }
+        }
         let mut fork = work.clone();
-        match self.apply_as_read(&mut fork) {
+        match self.apply_as_read(&mut fork, Some(&mut listing)) {
             Err(error) if error.code() == Code::NotForCluster => {
                 work.notices.push(spread::notice(error.message()));
-                let here = spread.read_here(work)?;
-                here.apply(work).inspect(|_| *self.report.lock() = here.report())
+                self.apply_read_again(work, &listing)
             }
             other => other.inspect(|_| *work = fork),
         }
     }
 
-    fn apply_as_read(&self, work: &mut Work) -> Result<LoadReport> {
+    fn apply_read_again(&self, work: &mut Work, listing: &Listing) -> Result<LoadReport> {
+        let here = listing.read_here(work)?;
+        here.apply(work).inspect(|_| *self.report.lock() = here.report())
+    }
+
+    fn apply_as_read(&self, work: &mut Work, listing: Option<&mut Listing>) -> Result<LoadReport> {
         work.notices.extend(self.notices.iter().cloned());
-        let (counts, set_aside, expired) = match self.reconcile(work)? {
-            Some(id) => self.apply_to(work, id)?,
+        let Outcome { counts, set_aside, expired, unread_partitions } = match self.reconcile(work)? {
+            Some(id) => self.apply_to(work, id, listing)?,
             None if self.rejects.rows() > 0 => {
                 return Err(Error::invalid(format!(
                     "no record is good enough to create {} from: load without on_error to see why",
@@ -90,14 +112,14 @@ impl Intake {
             quarantined,
             expired,
             skipped,
+            unread_partitions,
             dry_run,
         };
         *self.report.lock() = report.clone();
         Ok(report)
     }
 
-    /// Also returns how many rows it set aside, and how many a cluster found expired.
-    fn apply_to(&self, work: &mut Work, id: ObjectId) -> Result<(Counts, u64, u64)> {
+    fn apply_to(&self, work: &mut Work, id: ObjectId, listing: Option<&mut Listing>) -> Result<Outcome> {
         if self.retried.is_some_and(|version| version != quarantine::last_change(work, id)) {
             return Err(Code::OutdatedInput.error("the quarantine changed during the retry; run it again"));
         }
@@ -107,18 +129,17 @@ impl Intake {
         let Some(snapshot) = &self.settings.snapshot else {
             let applied = work.txn.apply(id, &self.staged)?;
             work.notices.extend(self.doubts(&applied));
-            return Ok((applied.counts, quarantine::set_aside(work, id, &applied.too_old)?, 0));
+            let set_aside = quarantine::set_aside(work, id, &applied.too_old)?;
+            return Ok(Outcome { counts: applied.counts, set_aside, ..Outcome::default() });
         };
-        let rows = self.spread.as_ref().map_or(Rows::Staged(&self.staged), Rows::Spread);
-        let dump = Dump { rows, spared: &self.spared, fingerprint: self.dump_fingerprint.clone() };
+        let dump =
+            Dump { staged: &self.staged, listing, spared: &self.spared, fingerprint: self.dump_fingerprint.clone() };
         let unnamed = self.rejects.rows().saturating_sub(self.spared.iter().map(|keys| keys.len() as u64).sum());
         let keeping = (unnamed > 0 && snapshot.deletes()).then(|| snapshot.keeping());
         if keeping.is_some() {
             work.notices.push(format!("no missing row was deleted, because {unnamed} of the quarantined rows have no readable key and could be any of them"));
         }
-        let (counts, expired) =
-            keeping.as_ref().unwrap_or(snapshot).apply(work, &Target::open(work, id)?, dump, self.settings.dry_run)?;
-        Ok((counts, 0, expired))
+        keeping.as_ref().unwrap_or(snapshot).apply(work, &Target::open(work, id)?, dump, self.settings.dry_run)
     }
 
     /// Where positions could not tell which change is the newer.
@@ -162,7 +183,7 @@ impl Intake {
             || details.sequence != self.target.details.sequence
             || def.columns.iter().any(was_not_staged)
         {
-            return if self.staged.rows() == 0 && self.spread.is_none() { Ok(Some(id)) } else { Err(changed()) };
+            return if self.staged.rows() == 0 && self.listing.is_none() { Ok(Some(id)) } else { Err(changed()) };
         }
         let before = def.clone();
         for column in &staged_for.columns {

@@ -1,7 +1,10 @@
 //! Loads. The input is read and sorted first, without any lock (`read`); then it is applied as one commit (`intake`).
 
 mod appender;
+mod content;
 mod intake;
+mod inventory;
+mod listing;
 mod read;
 mod repeats;
 mod report;

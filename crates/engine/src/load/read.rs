@@ -1,18 +1,21 @@
 //! The first half of a load: opens each input, and stages its changes for the table.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use evenkeel_error::interrupt;
 use evenkeel_formats::{Changes, Input, Reader};
 use evenkeel_store::{TableDef, Transaction};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::content::Content;
 use super::intake::Intake;
+use super::inventory::Inventory;
+use super::listing::Listing;
 use super::repeats::PARTS;
 use super::request::{Request, Source};
 use super::settings::Settings;
-use super::spread::{self, Spread};
+use super::spread;
 use super::stager::Stager;
 use crate::catalog::{self, LastDump, TableDetails, column_named};
 use crate::work::Work;
@@ -20,11 +23,20 @@ use crate::write::loaded_files;
 use crate::write::{Target, quarantine};
 use crate::{Error, Result};
 
-pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
-    read_with(work, request, work.db.cluster.is_some())
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    /// A dump is left to the cluster, if there is one that can take it.
+    Anywhere,
+    Here,
+    /// No file stays unread.
+    AllHere,
 }
 
-pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) -> Result<Intake> {
+pub(crate) fn read(work: &Work, request: &mut Request) -> Result<Intake> {
+    read_with(work, request, Reading::Anywhere)
+}
+
+pub(super) fn read_with(work: &Work, request: &mut Request, reading: Reading) -> Result<Intake> {
     let target = open_target(work, request)?;
     let mut settings = Settings::parse(&request.options, &target, work.zone())?;
     let is_retry = request.sources.iter().any(|source| matches!(source, Source::Quarantine));
@@ -42,12 +54,19 @@ pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) 
                 stager
                     .notices
                     .push("the load was skipped, because one with this idempotency key is committed already".into());
+                // A dump without rows would delete the table's.
+                stager.settings.snapshot = None;
                 return stager.finish();
             }
             Some(_) => return Err(Error::invalid("this idempotency key was used for another load: choose a new key")),
         }
     }
     stager.retried = is_retry.then(|| quarantine::last_change(work, stager.target.id));
+    let is_dump_of_files = all_are_files && stager.settings.snapshot.is_some();
+    let mut inventory = match is_dump_of_files && !stager.settings.new_epoch {
+        true => Inventory::take(work, &stager.target, request.dump_files(), &paths)?,
+        false => None,
+    };
     if let Some(snapshot) = stager.settings.snapshot.as_ref().filter(|snapshot| snapshot.id.is_some()) {
         let last: LastDump = work
             .txn
@@ -59,15 +78,23 @@ pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) 
         let is_again = snapshot.compare(&last)?.is_eq();
         // The content alone does not tell which part of a file is meant.
         let is_whole = PARTS.iter().all(|part| request.options.text(part).is_none());
-        stager.dump_fingerprint = (all_are_files && is_whole).then(|| dump_fingerprint(&paths)).transpose()?;
+        stager.dump_fingerprint =
+            (all_are_files && is_whole).then(|| dump_fingerprint(&paths, inventory.as_ref())).transpose()?;
         if is_again && stager.dump_fingerprint.is_some() && stager.dump_fingerprint == last.fingerprint {
             return stager.finish();
         }
     }
-    if uses_cluster && stager.settings.snapshot.is_some() {
-        match Spread::of(work, request, &stager, all_are_files.then_some(&paths)) {
-            Ok(spread) => return Ok(Intake { spread: Some(spread), ..stager.finish()? }),
-            Err(reason) => stager.notices.push(spread::notice(reason)),
+    if let Some(inventory) = inventory.as_mut().filter(|_| !stager.settings.force && reading != Reading::AllHere) {
+        inventory.consult_record(work, &stager.target)?;
+    }
+    let listing = |inventory, is_spread| {
+        let (table, files) = (request.table.clone(), request.dump_files());
+        Listing { table, paths: paths.clone(), files, inventory, is_spread }
+    };
+    if reading == Reading::Anywhere && work.db.cluster.is_some() && stager.settings.snapshot.is_some() {
+        match spread::objection(work, &stager, all_are_files.then_some(&paths)) {
+            None => return Ok(Intake { listing: Some(listing(inventory, true)), ..stager.finish()? }),
+            Some(reason) => stager.notices.push(spread::notice(reason)),
         }
     }
     if stager.target.def.columns.is_empty() && paths.len() > 1 {
@@ -75,14 +102,22 @@ pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) 
         stager.inferred = Some(inferred.schema);
         stager.reading.merge(inferred.notices);
     }
-    let size = |path: &PathBuf| evenkeel_io::files::stat(path).ok().flatten().map_or(0, |file| file.size);
-    let size = |path: &PathBuf| if request.on_progress.is_some() { size(path) } else { 0 };
-    let mut progress = Progress { done: 0, total: all_are_files.then(|| paths.iter().map(size).sum()), request };
+    let mut progress = Progress { done: 0, total: None, request };
     let mut tables = BTreeSet::new();
-    for input in inputs {
-        let bytes = if let Input::File(path) = &input { size(path) } else { 0 };
-        tables.extend(read_input(work, &mut stager, input, &progress)?);
-        progress.done += bytes;
+    if let Some(inventory) = &mut inventory {
+        let skips_files = inventory.has_unread_files();
+        tables = read_wanted(work, &mut stager, inventory, &mut progress)?;
+        // The files that were passed over might read differently into the new columns.
+        if skips_files && stager.has_grown() {
+            return read_with(work, request, Reading::AllHere);
+        }
+    } else {
+        progress.total = all_are_files.then(|| paths.iter().map(|path| progress.size(path)).sum());
+        for input in inputs {
+            let bytes = if let Input::File(path) = &input { progress.size(path) } else { 0 };
+            tables.extend(read_input(work, &mut stager, input, &progress)?);
+            progress.done += bytes;
+        }
     }
     if is_retry {
         tables.extend(read_quarantine(work, &mut stager, &progress)?);
@@ -101,9 +136,36 @@ pub(super) fn read_with(work: &Work, request: &mut Request, uses_cluster: bool) 
             stager.notices.extend(evenkeel_formats::replaced_files_notice(pattern)?);
         }
     }
-    stager.notices.extend(stager.reading.unused(&stager.settings.read));
+    // An option may be for just the files that were not read.
+    if !inventory.as_ref().is_some_and(Inventory::has_unread_files) {
+        stager.notices.extend(stager.reading.unused(&stager.settings.read));
+    }
     stager.notices.extend(stager.order_notice());
-    stager.finish()
+    Ok(Intake { listing: inventory.is_some().then(|| listing(inventory, false)), ..stager.finish()? })
+}
+
+/// Returns the source tables whose changes it found.
+fn read_wanted(
+    work: &Work,
+    stager: &mut Stager,
+    inventory: &mut Inventory,
+    progress: &mut Progress,
+) -> Result<BTreeSet<String>> {
+    let mut tables = BTreeSet::new();
+    while let wanted = inventory.wanted()
+        && !wanted.is_empty()
+    {
+        progress.total = Some(progress.done + wanted.iter().map(|(_, path)| progress.size(path)).sum::<u64>());
+        for (number, path) in wanted {
+            let bytes = progress.size(&path);
+            stager.content = Some(Content::default());
+            tables.extend(read_input(work, stager, Input::File(path), progress)?);
+            inventory.has_read(number, stager.content.take().unwrap_or_default());
+            progress.done += bytes;
+        }
+    }
+    inventory.look_again()?;
+    Ok(tables)
 }
 
 fn regular_file(input: &Input) -> Option<PathBuf> {
@@ -117,6 +179,14 @@ struct Progress<'a> {
     done: u64,
     total: Option<u64>,
     request: &'a Request,
+}
+
+impl Progress<'_> {
+    /// Nothing, unless somebody is told of the progress.
+    fn size(&self, path: &Path) -> u64 {
+        let file = self.request.on_progress.as_ref().and_then(|_| evenkeel_io::files::stat(path).ok()?);
+        file.map_or(0, |file| file.size)
+    }
 }
 
 /// For a table that the load will create, this has no columns yet.
@@ -170,9 +240,11 @@ fn inputs(request: &mut Request) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
-fn dump_fingerprint(paths: &[PathBuf]) -> Result<String> {
-    let mut hashes =
-        paths.iter().map(|path| evenkeel_formats::cheap_fingerprint(path)).collect::<Result<Vec<u128>, _>>()?;
+fn dump_fingerprint(paths: &[PathBuf], inventory: Option<&Inventory>) -> Result<String> {
+    let mut hashes = match inventory {
+        Some(inventory) => inventory.fingerprints(),
+        None => paths.iter().map(|path| evenkeel_formats::cheap_fingerprint(path)).collect::<Result<_, _>>()?,
+    };
     hashes.sort_unstable();
     Ok(format!("{:032x}", xxh3_128(&hashes.iter().flat_map(|hash| hash.to_le_bytes()).collect::<Vec<u8>>())))
 }

@@ -19,6 +19,9 @@ pub struct LoadReport {
     pub expired: u64,
     /// Records that carry no row, or belong to another table.
     pub skipped: u64,
+    /// A dump's partitions whose files were not read, since neither they nor the table's rows had changed since the last
+    /// dump. Their rows count as unchanged.
+    pub unread_partitions: u64,
     /// If set, nothing was written.
     pub dry_run: bool,
 }
@@ -32,6 +35,11 @@ impl fmt::Display for LoadReport {
             if count > 0 {
                 write!(f, ", {count} {what}")?;
             }
+        }
+        match self.unread_partitions {
+            0 => {}
+            1 => f.write_str(", 1 partition unread")?,
+            count => write!(f, ", {count} partitions unread")?,
         }
         f.write_str(if self.dry_run { " (dry run: nothing was written)" } else { "" })
     }

@@ -1,10 +1,12 @@
 //! What is asked of a load, by `COPY` or through the library.
 
 use std::io::Read;
+use std::path::PathBuf;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 
 use crate::Result;
+use crate::cluster::step::DumpFiles;
 use crate::sql::{self, Name, Options};
 use crate::write::loaded_files::LoadedFile;
 
@@ -140,8 +142,19 @@ impl Request {
         Self { creates: true, key: key.to_vec(), ..Self::new(table.clone(), sources, options.clone()) }
     }
 
+    pub(super) fn dump(table: Name, files: &DumpFiles, paths: &[PathBuf]) -> Result<Self> {
+        let sources = paths.iter().map(|path| Source::Path(path.to_string_lossy().into_owned())).collect();
+        let options = Options::from_pairs(files.options.clone())?;
+        Ok(Self { columns: files.columns.clone(), ..Self::new(table, sources, options) })
+    }
+
     pub fn retry(table: Name) -> Self {
         Self::new(table, vec![Source::Quarantine], Options::default())
+    }
+
+    pub(super) fn dump_files(&self) -> DumpFiles {
+        let options = self.options.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        DumpFiles { columns: self.columns.clone(), options, wants_notes: false }
     }
 
     pub fn can_be_read_again(&self) -> bool {

@@ -1,15 +1,19 @@
 //! A full dump: compared with the table, and refused when it is doubtful.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use evenkeel_formats::natural_key;
-use evenkeel_store::{Counts, Duplicates, Frame, Missing, Progress, Replacement, Staged};
+use evenkeel_store::{Column, Duplicates, Frame, Missing, Progress, Replacement, Staged};
 
-use super::spread::Spread;
+use super::intake::Outcome;
+use super::inventory::Inventory;
+use super::listing::Listing;
+use super::spread;
 use crate::catalog::{LastDump, column_named};
 use crate::sql::Options;
 use crate::work::Work;
-use crate::write::{Replaced, Target, replace_with_dump};
+use crate::write::{Replaced, Target};
 use crate::{Error, Result, catalog};
 
 pub(super) struct Snapshot {
@@ -17,6 +21,8 @@ pub(super) struct Snapshot {
     ignore_columns: Vec<String>,
     pub id: Option<String>,
     max_deleted: f64,
+    /// Whether `missing` is other than the options say.
+    is_overruled: bool,
 }
 
 impl Snapshot {
@@ -40,6 +46,7 @@ impl Snapshot {
             ignore_columns: options.list("ignore_columns").unwrap_or_default(),
             id: options.text("snapshot_id").map(|id| id.trim().to_owned()),
             max_deleted: options.parsed("max_deleted", "a share from 0 to 1", share)?.unwrap_or(0.5),
+            is_overruled: false,
         })
     }
 
@@ -62,32 +69,40 @@ impl Snapshot {
         format!("snapshot_id {} is loaded already, with the same rows: skipped", self.id.as_deref().unwrap_or_default())
     }
 
-    /// Also returns how many rows a cluster found expired.
-    pub fn apply(&self, work: &mut Work, target: &Target, dump: Dump, dry_run: bool) -> Result<(Counts, u64)> {
+    pub fn apply(&self, work: &mut Work, target: &Target, mut dump: Dump, dry_run: bool) -> Result<Outcome> {
         let last: LastDump = catalog::progress(work.txn.read(target.id)?)?;
         let is_again = self.compare(&last)?.is_eq();
         if is_again && dump.fingerprint.is_some() && dump.fingerprint == last.fingerprint {
             work.notices.push(self.skipped_notice());
             return Ok(Default::default());
         }
-        let how = Replacement {
+        let mut how = Replacement {
             missing: self.missing.clone(),
             duplicates: Duplicates::Refuse,
             ignore: self.ignored(target)?,
             spared: dump.spared.to_vec(),
         };
-        let Replaced { applied, rows, expired, .. } = match (dump.rows, work.db.cluster.clone()) {
-            (Rows::Staged(staged), _) => Replaced {
-                applied: work.txn.replace(target.id, staged, &how)?,
-                rows: staged.rows(),
+        let compared = match dump.listing.as_deref_mut().filter(|listing| listing.is_spread) {
+            Some(listing) => Some(spread::compare(work, target, listing, &how)?),
+            None => None,
+        };
+        let inventory = dump.listing.and_then(|listing| listing.inventory.as_ref());
+        let unread = inventory.and_then(Inventory::unread_partitions);
+        let unread_rows = inventory.map_or(0, Inventory::unread_rows);
+        if let (Missing::Delete, Some(unread)) = (&how.missing, &unread) {
+            how.missing = Missing::DeleteOutside(unread.clone());
+        }
+        let Replaced { mut applied, rows, expired, .. } = match compared {
+            Some(compared) => compared.apply(work, target.id, &how)?,
+            None => Replaced {
+                applied: work.txn.replace(target.id, dump.staged, &how)?,
+                rows: dump.staged.rows(),
                 expired: 0,
                 highest: None,
             },
-            (Rows::Spread(it), Some(cluster)) => {
-                replace_with_dump(work, &*cluster, target, (&it.paths, &it.files), &how)?
-            }
-            (Rows::Spread(_), None) => return Err(Error::internal("a dump was left for a cluster, and there is none")),
         };
+        let rows = rows + unread_rows;
+        applied.counts.unchanged += unread_rows;
         let (counts, id) = (applied.counts, self.id.as_deref().unwrap_or_default());
         if is_again {
             if counts.inserted + counts.updated + counts.deleted > 0 || rows != last.rows {
@@ -97,7 +112,12 @@ impl Snapshot {
             }
             work.notices.push(self.skipped_notice());
         }
-        if counts.deleted as f64 > self.max_deleted * applied.covered as f64 {
+        let deletes_too_many = |covered: u64| counts.deleted as f64 > self.max_deleted * covered as f64;
+        // The dump covers the partitions that it left unread too. To count their rows may take reading.
+        if let Some(unread) = unread.as_ref().filter(|_| deletes_too_many(applied.covered)) {
+            applied.covered += work.txn.table(target.id)?.count_within(unread)?;
+        }
+        if deletes_too_many(applied.covered) {
             let refusal = format!(
                 "the dump would delete {} of the {} rows that it covers, which is more than max_deleted = {}: check that it is complete, or raise max_deleted",
                 counts.deleted, applied.covered, self.max_deleted
@@ -112,7 +132,13 @@ impl Snapshot {
                 serde_json::to_value(LastDump { snapshot_id: self.id.clone(), fingerprint: dump.fingerprint, rows })?;
             work.txn.set_progress(target.id, Progress { holds: Vec::new(), details })?;
         }
-        Ok((counts, expired))
+        if let Some(inventory) = inventory.filter(|_| !self.is_overruled)
+            && let Some(record) = inventory.record(work, target)?
+        {
+            work.dumps.insert(target.id, Arc::new(record));
+        }
+        let unread_partitions = unread.map_or(0, |unread| unread.digests.len() as u64);
+        Ok(Outcome { counts, set_aside: 0, expired, unread_partitions })
     }
 
     /// Whether a quarantined row that cannot be told from the others could be taken for missing.
@@ -122,7 +148,17 @@ impl Snapshot {
 
     /// The same dump, which leaves every missing row alone.
     pub fn keeping(&self) -> Self {
-        Self { missing: Missing::Keep, ignore_columns: self.ignore_columns.clone(), id: self.id.clone(), ..*self }
+        Self {
+            missing: Missing::Keep,
+            ignore_columns: self.ignore_columns.clone(),
+            id: self.id.clone(),
+            is_overruled: true,
+            ..*self
+        }
+    }
+
+    pub fn ignores(&self, target: &Target, column: &Column) -> bool {
+        self.ignored(target).is_ok_and(|ignored| ignored.contains(&column.id))
     }
 
     fn ignored(&self, target: &Target) -> Result<Vec<u32>> {
@@ -139,13 +175,9 @@ impl Snapshot {
     }
 }
 
-pub(super) enum Rows<'a> {
-    Staged(&'a Staged),
-    Spread(&'a Spread),
-}
-
 pub(super) struct Dump<'a> {
-    pub rows: Rows<'a>,
+    pub staged: &'a Staged,
+    pub listing: Option<&'a mut Listing>,
     /// The keys of quarantined rows.
     pub spared: &'a [Frame],
     pub fingerprint: Option<String>,

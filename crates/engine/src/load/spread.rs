@@ -1,59 +1,55 @@
 //! A dump that a cluster's executors read and compare. They take plain rows that fit the table as it is.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use evenkeel_formats::Input;
-use evenkeel_store::Frame;
+use evenkeel_store::{Frame, Replacement};
 
-use super::intake::Intake;
-use super::request::{Request, Source};
+use super::content::Content;
+use super::listing::Listing;
+use super::request::Request;
 use super::settings::Settings;
 use super::stager::Stager;
-use crate::Result;
 use crate::cluster::step::DumpFiles;
-use crate::sql::{self, Name, Options};
+use crate::sql;
 use crate::work::Work;
-use crate::write::Target;
+use crate::write::{Compared, Target, compare_dump};
+use crate::{Error, Result};
 use evenkeel_error::Code;
 
-pub(super) struct Spread {
-    pub paths: Vec<PathBuf>,
-    pub files: DumpFiles,
-    table: Name,
+/// Why the dump is read in this process, if it is.
+pub(super) fn objection(work: &Work, stager: &Stager, paths: Option<&[PathBuf]>) -> Option<&'static str> {
+    let is_remote = |path: &PathBuf| evenkeel_io::files::is_remote(path);
+    // Executors that share a folder of data with us are taken to share the dump's too.
+    let is_reached = |paths: &[PathBuf]| paths.iter().all(is_remote) || !is_remote(&work.db.store.storage().into());
+    match () {
+        () if !paths.is_some_and(is_reached) => Some("its files are not in object storage"),
+        () if work.txn.state().get(stager.target.id).is_none() => Some("the table does not exist yet"),
+        () if !stager.has_key() => Some("the table has no primary key"),
+        () if stager.settings.read.quarantine => Some("it has on_error = 'quarantine'"),
+        () => None,
+    }
 }
 
-impl Spread {
-    /// An error says why the dump is read in this process.
-    pub fn of(
-        work: &Work,
-        request: &Request,
-        stager: &Stager,
-        paths: Option<&[PathBuf]>,
-    ) -> Result<Self, &'static str> {
-        let is_remote = |path: &PathBuf| evenkeel_io::files::is_remote(path);
-        // Executors that share a folder of data with us are taken to share the dump's too.
-        let is_reached =
-            |paths: &&[PathBuf]| paths.iter().all(is_remote) || !is_remote(&work.db.store.storage().into());
-        let paths = paths.filter(is_reached).ok_or("its files are not in object storage")?.to_vec();
-        match () {
-            () if work.txn.state().get(stager.target.id).is_none() => Err("the table does not exist yet"),
-            () if !stager.has_key() => Err("the table has no primary key"),
-            () if stager.settings.read.quarantine => Err("it has on_error = 'quarantine'"),
-            () => {
-                let options = request.options.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-                Ok(Self {
-                    paths,
-                    files: DumpFiles { columns: request.columns.clone(), options },
-                    table: request.table.clone(),
-                })
-            }
+/// The job runs again, with more files, if one turns out to have rows for a partition that was to stay unread.
+pub(super) fn compare(work: &Work, target: &Target, listing: &mut Listing, how: &Replacement) -> Result<Compared> {
+    let cluster = work.db.cluster.as_deref().ok_or_else(|| Error::internal("there is no cluster"))?;
+    let Some(inventory) = &mut listing.inventory else {
+        return compare_dump(work, cluster, target, (&listing.paths, &listing.files), how);
+    };
+    let files = DumpFiles { wants_notes: true, ..listing.files.clone() };
+    loop {
+        let (numbers, paths): (Vec<usize>, Vec<PathBuf>) = inventory.needed().into_iter().unzip();
+        let compared = compare_dump(work, cluster, target, (&paths, &files), how)?;
+        for (number, note) in numbers.into_iter().zip(&compared.notes) {
+            let note = note.as_deref().ok_or_else(|| Error::internal("the cluster has lost a file's note"))?;
+            inventory.has_read(number, serde_json::from_str(note)?);
         }
-    }
-
-    pub fn read_here(&self, work: &Work) -> Result<Intake> {
-        let sources = self.paths.iter().map(|path| Source::Path(path.to_string_lossy().into_owned())).collect();
-        let mut request = request(self.table.clone(), &self.files, sources)?;
-        super::read::read_with(work, &mut request, false)
+        if inventory.wanted().is_empty() {
+            inventory.look_again()?;
+            return Ok(compared);
+        }
     }
 }
 
@@ -61,24 +57,19 @@ pub(super) fn notice(reason: &str) -> String {
     format!("the dump was compared here and not on the cluster, because {reason}")
 }
 
-fn request(table: Name, files: &DumpFiles, sources: Vec<Source>) -> Result<Request> {
-    Ok(Request {
-        columns: files.columns.clone(),
-        ..Request::new(table, sources, Options::from_pairs(files.options.clone())?)
-    })
-}
-
-/// On an executor: gives the rows of one file to `take`. `Code::NotForCluster` says that they are not plain, and why.
+/// On an executor: gives the rows of one file to `take`, and returns its note if one is wanted. `Code::NotForCluster`
+/// says that they are not plain, and why.
 pub(crate) fn read_part(
     work: &Work,
     target: Target,
     files: &DumpFiles,
     path: &str,
-    mut take: impl FnMut(Frame) -> Result<()>,
-) -> Result<()> {
-    let (request, columns) = (request(sql::parse_name("dump")?, files, Vec::new())?, target.def.columns.clone());
+    mut take: impl FnMut(Frame) -> Result<ControlFlow<()>>,
+) -> Result<Option<String>> {
+    let (request, columns) = (Request::dump(sql::parse_name("dump")?, files, &[])?, target.def.columns.clone());
     let settings = Settings::parse(&request.options, &target, work.zone())?;
     let mut stager = Stager::for_table(work, &request, target, settings, true)?;
+    stager.content = files.wants_notes.then(Content::default);
     let mut reader = evenkeel_formats::read(Input::File(path.into()), &stager.settings.read, &stager.format_target()?)?;
     for changes in &mut reader {
         let changes = changes?;
@@ -95,7 +86,11 @@ pub(crate) fn read_part(
                 return Err(Code::NotForCluster.error(format!("{path} is a change log, or has lines to skip")));
             }
             () if changes.rows.num_rows() > 0 => {
-                take(stager.rows(work, &changes).map_err(|error| error.context(path))?)?
+                let rows = stager.rows(work, &changes).map_err(|error| error.context(path))?;
+                stager.note(&changes, &rows)?;
+                if take(rows)?.is_break() {
+                    return Ok(None);
+                }
             }
             () => {}
         }
@@ -103,6 +98,6 @@ pub(crate) fn read_part(
     // An executor has no way to pass a notice on.
     match reader.notices().guesses().first() {
         Some(guess) => Err(Code::NotForCluster.error(format!("reading it takes a guess ({guess})"))),
-        None => Ok(()),
+        None => Ok(stager.content.as_ref().map(serde_json::to_string).transpose()?),
     }
 }

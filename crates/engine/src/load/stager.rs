@@ -7,6 +7,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use evenkeel_formats::{Changes, Notices, Op as SourceOp, Ties};
 use evenkeel_store::{Column, Frame, Name, Op, Source, Staging, system};
 
+use super::content::Content;
 use super::intake::Intake;
 use super::request::Request;
 use super::settings::Settings;
@@ -31,6 +32,8 @@ pub(super) struct Stager {
     pub retried: Option<i64>,
     /// The columns of a new table, as all its files together show them.
     pub inferred: Option<SchemaRef>,
+    /// Of the file that is being read, if that is to be noted.
+    pub content: Option<Content>,
     name: Name,
     /// The table's columns before the load; `None` if it is to be created.
     before: Option<Vec<Column>>,
@@ -79,6 +82,7 @@ impl Stager {
             dump_fingerprint: None,
             retried: None,
             inferred: None,
+            content: None,
             source: None,
             spared: Vec::new(),
             skipped: 0,
@@ -147,7 +151,9 @@ impl Stager {
         self.has_unused_times |= changes.positions.is_none() && changes.source_times.is_some() && changes_rows;
         self.rejects.push(&changes.rejects)?;
         if let Some(keys) = changes.rejected_keys.as_ref().filter(|_| self.settings.snapshot.is_some()) {
-            self.spared.push(self.frame(keys)?);
+            let keys = self.frame(keys)?;
+            self.content.iter_mut().try_for_each(|content| content.note_partitions(&self.target, &keys))?;
+            self.spared.push(keys);
         }
         if let Some(source) = &changes.source {
             self.source = Some(joined(self.source.take(), Source { family: source.family.clone(), name: source.name.clone() }).map_err(
@@ -155,6 +161,7 @@ impl Stager {
             )?);
         }
         let rows = if changes.rows.num_rows() > 0 { self.rows(work, &changes)? } else { Frame::default() };
+        self.note(&changes, &rows)?;
         let mut done = 0;
         for truncate in changes.truncates {
             self.stage(rows.slice(done, truncate.before_row - done))?;
@@ -162,6 +169,16 @@ impl Stager {
             done = truncate.before_row;
         }
         self.stage(rows.slice(done, rows.len() - done))
+    }
+
+    pub fn note(&mut self, changes: &Changes, rows: &Frame) -> Result<()> {
+        let Some((content, dump)) = self.content.as_mut().zip(self.settings.snapshot.as_ref()) else { return Ok(()) };
+        content.add(&self.target, dump, changes, rows)
+    }
+
+    /// Whether the input has added or widened a column.
+    pub fn has_grown(&self) -> bool {
+        self.before.as_ref() != Some(&self.target.def.columns)
     }
 
     fn stage(&mut self, rows: Frame) -> Result<()> {
@@ -291,7 +308,7 @@ impl Stager {
             staged,
             rejects,
             report,
-            spread: None,
+            listing: None,
         })
     }
 }

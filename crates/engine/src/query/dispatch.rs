@@ -11,9 +11,12 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
+use evenkeel_error::Code;
+use evenkeel_store::Workers;
 use futures::executor::block_on;
 
 use super::{Rows, ScanExec, batches};
+use crate::cluster::reports::one_for_each;
 use crate::cluster::step::{Step, StepExec, pieces};
 use crate::cluster::{Cluster, Job, Plan, Wire, failure};
 use crate::work::Shared;
@@ -180,5 +183,42 @@ impl Prepared {
             Ok(batches) => Rows::new(schema, batches),
             Err(error) => Rows::new(schema, std::iter::once(Err(error))),
         }
+    }
+}
+
+/// A cluster, as the store sees it.
+pub(crate) struct Executors {
+    db: Arc<Shared>,
+    cluster: Arc<dyn Cluster>,
+}
+
+impl Executors {
+    pub fn of(db: &Arc<Shared>) -> Option<Self> {
+        Some(Self { db: db.clone(), cluster: db.cluster.clone()? })
+    }
+
+    fn reports(&self, errands: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        let count = errands.len();
+        let numbered = |(errand, number): (Vec<u8>, u32)| vec![[errand, number.to_le_bytes().into()].concat()];
+        let plan = StepExec::plain(pieces(errands.into_iter().zip(0..).map(numbered).collect())?, Step::Errands);
+        let job = package(&self.db, &*self.cluster, &*self.db.session("UTC")?, plan, None).map_err(Error::storage)?;
+        let reports = one_for_each(&job.collect()?)?;
+        if reports.len() != count {
+            return Err(Error::internal("the cluster has lost a report"));
+        }
+        Ok(reports.into_values().map(|report| report.for_store).collect())
+    }
+}
+
+impl Workers for Executors {
+    fn count(&self) -> usize {
+        self.cluster.tasks()
+    }
+
+    fn run(&self, errands: Vec<Vec<u8>>) -> evenkeel_store::Result<Vec<Vec<u8>>> {
+        self.reports(errands).map_err(|error| match error.code() {
+            Code::Cancelled => evenkeel_store::Error::Stopped(error.message().to_owned()),
+            _ => evenkeel_store::Error::Io(error.message().to_owned()),
+        })
     }
 }

@@ -70,6 +70,7 @@ fn label(snapshot: &Snapshot, object: &Object) -> Result<String> {
     let role = match role {
         Role::Quarantine => "quarantine",
         Role::LoadedFiles => "loaded files",
+        Role::DumpFiles => "last dump's files",
         Role::Watermarks => "watermarks",
         Role::Deployments => return Ok("system.deployments".into()),
         Role::Audits => "audits",

@@ -35,6 +35,6 @@ pub(crate) use self::pipeline::{
 };
 pub(crate) use self::schedule::{due_by_clock, is_outdated, refresh_due, request_refresh, settle};
 pub(crate) use self::setback::note_failure;
-pub(crate) use self::tables::{addresses_below, to_frame};
+pub(crate) use self::tables::{addresses_below, may_be_below, to_frame};
 pub(crate) use self::takeover::take_over;
 pub(crate) use self::upgrade::{define_table, is_of_old_planner, of_old_planner};

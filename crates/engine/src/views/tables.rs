@@ -165,10 +165,7 @@ fn without_replaced(def: &TableDef, change: &Delta) -> Result<Delta> {
 
 /// The rows whose time or date in `column` is below `bound`.
 pub(crate) fn addresses_below(table: &Table, column: &Column, bound: i64) -> Result<Vec<i64>> {
-    let may_hold = |zones: &ZoneStats| {
-        let lows = as_type(&zones.min(column)?, &DataType::Int64).ok()?;
-        Some(lows.as_primitive::<Int64Type>().iter().map(|low| low.is_none_or(|low| low < bound)).collect())
-    };
+    let may_hold = may_be_below(column, bound);
     let mut addresses = Vec::new();
     for frame in Task::run(table.scan(&[column.clone(), system::column(system::ADDRESS)], Some(&may_hold))?) {
         let frame = frame?;
@@ -177,4 +174,12 @@ pub(crate) fn addresses_below(table: &Table, column: &Column, bound: i64) -> Res
         addresses.extend(rows.filter_map(|(&address, time)| (time? < bound).then_some(address)));
     }
     Ok(addresses)
+}
+
+/// Says which zones can hold a row whose time in `column` is below `bound`.
+pub(crate) fn may_be_below(column: &Column, bound: i64) -> impl Fn(&ZoneStats) -> Option<Vec<bool>> {
+    move |zones| {
+        let lows = as_type(&zones.min(column)?, &DataType::Int64).ok()?;
+        Some(lows.as_primitive::<Int64Type>().iter().map(|low| low.is_none_or(|low| low < bound)).collect())
+    }
 }

@@ -54,6 +54,8 @@ pub(crate) struct Work {
     /// Is told if a refresh that was asked for fails on its data. It outlives the transaction, which then fails too.
     pub failed_refresh: Option<Arc<OnceLock<FailedRefresh>>>,
     pub changes: Arc<Changes>,
+    /// For each table, the files of the last dump that this transaction has loaded.
+    pub dumps: OrdMap<ObjectId, Arc<catalog::dumps::PendingRecord>>,
 }
 
 pub(crate) struct FailedRefresh {
@@ -131,6 +133,7 @@ impl Work {
             event_times: BTreeMap::new(),
             failed_refresh: None,
             changes: Arc::default(),
+            dumps: OrdMap::new(),
         })
     }
 

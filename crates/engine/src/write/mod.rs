@@ -15,7 +15,7 @@ use evenkeel_store::{Counts, Frame, Name, Op, Order, Staging};
 pub(crate) use self::assign::assign;
 use self::returning::Kept;
 pub(crate) use self::rights::check_rights;
-pub(crate) use self::spread::{Replaced, replace_with_dump, replace_with_query};
+pub(crate) use self::spread::{Compared, Replaced, compare_dump, replace_with_query};
 pub(crate) use self::target::{Target, expiry_notice, with_op};
 use crate::query::Resolver;
 use crate::sql::{Action, Privilege, Summary, Verb, Write, WritePlan};

@@ -1,32 +1,33 @@
 //! Makes a table hold the rows of a dump or a query, none of which pass through this process.
 //!
-//! The rows are shuffled into shares. If the partition columns are part of the key, a share is whole partitions, and
-//! its task reads only the files that hold those. Otherwise it is a hash range of the key.
+//! A first job samples the keys. The second shuffles the rows into *shares*, which are ranges of the key, so each task
+//! reads only the table's files for its range and writes files that overlap no other's. A third deletes missing rows.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::compute::{concat_batches, filter_record_batch, max, sum};
-use arrow::datatypes::Int64Type;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::Partitioning;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use evenkeel_store::{Applied, MOST_SHARES, ObjectId, Replacement};
+use evenkeel_store::{Applied, Frame, MOST_SHARES, ObjectId, Replacement, Splits};
 
 use super::Target;
-use crate::Result;
 use crate::catalog::TableDetails;
-use crate::cluster::step::{Destination, DumpFiles, Step, StepExec, pieces, report_schema};
+use crate::cluster::reports::{Report, one_for_each};
+use crate::cluster::shares::labels_for;
+use crate::cluster::step::{Destination, DumpFiles, Step, StepExec, pieces};
 use crate::cluster::{Cluster, Plan};
-use crate::query::dispatch::{self, Prepared};
+use crate::query::dispatch::{self, Executors, Prepared};
 use crate::work::Work;
+use crate::{Error, Result};
 use evenkeel_error::Code;
 
 /// Of input. A task that is lost has not done much more than this.
 const BYTES_PER_TASK: u64 = 256 << 20;
+/// For each share. Only the start of each is read.
+const SAMPLED_FILES: usize = 4;
 
 pub(crate) struct Replaced {
     pub applied: Applied,
@@ -36,57 +37,103 @@ pub(crate) struct Replaced {
     pub highest: Option<i64>,
 }
 
-fn destination(work: &Work, id: ObjectId, details: TableDetails, zone: &str) -> Result<Destination> {
-    let def = work.txn.read(id)?.table()?.clone();
-    let is_by_partition =
-        !details.partition_by.is_empty() && details.partition_by.iter().all(|id| def.key.contains(id));
-    let shared_by = if is_by_partition { details.partition_by.clone() } else { def.key.clone() };
-    Ok(Destination { def, details, zone: zone.to_owned(), now: work.db.store.now(), shared_by, watched: None })
+/// What the executors have found and written. The table has none of it yet.
+#[derive(Default)]
+pub(crate) struct Compared {
+    reports: BTreeMap<u32, Report>,
+    /// For each of a dump's files, what its reader has noted, if it was asked to.
+    pub notes: Vec<Option<String>>,
 }
 
-fn writing(work: &Work, id: ObjectId, rows: Plan, to: Destination, how: &Replacement, tasks: usize) -> Result<Plan> {
-    let shuffled = Arc::new(RepartitionExec::try_new(rows, Partitioning::Hash(to.share_column(), tasks))?);
+fn destination(work: &Work, id: ObjectId, details: TableDetails, zone: &str) -> Result<Destination> {
+    let def = work.txn.read(id)?.table()?.clone();
+    Ok(Destination { def, details, zone: zone.to_owned(), now: work.db.store.now(), labels: Vec::new(), watched: None })
+}
+
+fn splits_from(sampling: &Prepared, to: &Destination, ranges: usize) -> Result<Splits> {
+    let samples: Vec<Frame> = sampling.collect()?.iter().map(|batch| to.frame(batch)).collect();
+    Ok(Splits::of_sample(&to.def, &Frame::concat(&samples)?, ranges)?)
+}
+
+/// `step` makes the table's rows of `input`.
+fn writing(
+    work: &Work,
+    id: ObjectId,
+    (input, step): (Plan, &dyn Fn(Destination) -> Step),
+    (to, splits): (&Destination, &Splits),
+    how: &Replacement,
+) -> Result<Plan> {
+    // The scheduler would drop a shuffle into one partition.
+    let partitions = splits.ranges().max(2);
+    let to = Destination { labels: labels_for(partitions)?, ..to.clone() };
+    let rows = StepExec::over(input, Arc::new(step(to.clone())), splits.encode()?.into(), None);
+    let shuffled = Arc::new(RepartitionExec::try_new(rows, Partitioning::Hash(to.share_column(), partitions))?);
     Ok(StepExec::over(shuffled, Arc::new(Step::Write(to)), work.txn.share_out(id, how)?.into(), None))
 }
 
-fn finish(work: &mut Work, id: ObjectId, job: &Prepared, how: &Replacement) -> Result<Replaced> {
-    let reports = concat_batches(&report_schema(), &job.collect()?)?;
-    let mut taken = HashSet::new();
-    let is_first = reports.column(4).as_primitive::<Int64Type>().iter().map(|number| Some(taken.insert(number)));
-    let reports = filter_record_batch(&reports, &is_first.collect())?;
-    let numbers = |at| reports.column(at).as_primitive::<Int64Type>();
-    let shares: Vec<Vec<u8>> = reports.column(0).as_binary::<i32>().iter().flatten().map(<[u8]>::to_vec).collect();
-    let [rows, expired] = [1, 2].map(|at| sum(numbers(at)).unwrap_or(0) as u64);
-    Ok(Replaced { applied: work.txn.replace_from_shares(id, &shares, how)?, rows, expired, highest: max(numbers(3)) })
+impl Compared {
+    /// Gives the table what was written, and has the executors delete what is missing.
+    pub fn apply(self, work: &mut Work, id: ObjectId, how: &Replacement) -> Result<Replaced> {
+        let executors = Executors::of(&work.db).ok_or_else(|| Error::internal("there is no cluster"))?;
+        let tallies = || self.reports.values().map(|report| &report.tally);
+        let rows = tallies().map(|tally| tally.rows).sum();
+        let expired = tallies().map(|tally| tally.expired).sum();
+        let highest = tallies().filter_map(|tally| tally.highest).max();
+        let shares: Vec<Vec<u8>> = self.reports.into_values().map(|report| report.for_store).collect();
+        Ok(Replaced { applied: work.txn.replace_from_shares(id, &shares, how, &executors)?, rows, expired, highest })
+    }
 }
 
 /// `Code::NotForCluster` says that the dump needs more than executors do, and why.
-pub(crate) fn replace_with_dump(
-    work: &mut Work,
+pub(crate) fn compare_dump(
+    work: &Work,
     cluster: &dyn Cluster,
     target: &Target,
     (paths, files): (&[PathBuf], &DumpFiles),
     how: &Replacement,
-) -> Result<Replaced> {
+) -> Result<Compared> {
     if !work.txn.can_share_out(target.id)? {
         return Err(Code::NotForCluster.error("this transaction has written too much to the table already"));
     }
-    let to = destination(work, target.id, target.details.clone(), work.zone())?;
-    let (mut groups, most) = (vec![Vec::new(); paths.len().min(MOST_SHARES as usize)], MOST_SHARES as usize);
-    for (at, path) in paths.iter().enumerate() {
-        let path = if evenkeel_io::files::is_remote(path) { path.clone() } else { path.canonicalize()? };
-        groups[at % most].push(path.to_string_lossy().into_owned().into_bytes());
+    if paths.is_empty() {
+        return Ok(Compared::default());
     }
-    // A few files stand for all, to spare a request for each.
-    let sample = paths.iter().step_by(paths.len().div_ceil(16).max(1)).map(|path| evenkeel_io::files::stat(path));
+    let to = destination(work, target.id, target.details.clone(), work.zone())?;
+    let name = |path: &PathBuf| -> Result<String> {
+        let path = if evenkeel_io::files::is_remote(path) { path.clone() } else { path.canonicalize()? };
+        Ok(path.to_string_lossy().into_owned())
+    };
+    let names = paths.iter().map(name).collect::<Result<Vec<_>>>()?;
+    let package = |plan| {
+        dispatch::package(&work.db, cluster, &work.session, plan, None).map_err(|why| Code::NotForCluster.error(why))
+    };
+    let read = |to| Step::Read(to, files.clone());
+
+    let shares = ((total_bytes(paths)? / BYTES_PER_TASK) as usize).max(cluster.tasks()).min(MOST_SHARES as usize);
+    let sampled = names.iter().step_by(names.len().div_ceil(shares * SAMPLED_FILES));
+    let sampling = package(StepExec::plain(dealt_out(sampled, cluster.tasks())?, read(to.clone())))?;
+    let splits = splits_from(&sampling, &to, shares)?;
+
+    let all = dealt_out(names.iter(), MOST_SHARES as usize)?;
+    let reports = one_for_each(&package(writing(work, target.id, (all, &read), (&to, &splits), how)?)?.collect()?)?;
+    let notes: HashMap<_, _> = reports.values().flat_map(|report| report.tally.notes.iter().cloned()).collect();
+    Ok(Compared { notes: names.iter().map(|name| notes.get(name).cloned()).collect(), reports })
+}
+
+/// A leaf of at most so many `tasks`.
+fn dealt_out<'a>(names: impl ExactSizeIterator<Item = &'a String>, tasks: usize) -> Result<Plan> {
+    let mut groups = vec![Vec::new(); names.len().min(tasks)];
+    for (at, name) in names.enumerate() {
+        groups[at % tasks].push(name.clone().into_bytes());
+    }
+    Ok(pieces(groups)?)
+}
+
+/// A few files stand for all, to spare a request for each.
+fn total_bytes(paths: &[PathBuf]) -> Result<u64> {
+    let sample = paths.iter().step_by(paths.len().div_ceil(16)).map(|path| evenkeel_io::files::stat(path));
     let sizes: Vec<u64> = sample.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(|file| file.size).collect();
-    let bytes = sizes.iter().sum::<u64>() / sizes.len().max(1) as u64 * paths.len() as u64;
-    let tasks = ((bytes / BYTES_PER_TASK) as usize).max(cluster.tasks()).min(most);
-    let rows = StepExec::plain(pieces(groups)?, Step::Read(to.clone(), files.clone()));
-    let plan = writing(work, target.id, rows, to, how, tasks)?;
-    let job = dispatch::package(&work.db, cluster, &work.session, plan, None)
-        .map_err(|reason| Code::NotForCluster.error(reason))?;
-    finish(work, target.id, &job, how)
+    Ok(sizes.iter().sum::<u64>() / sizes.len().max(1) as u64 * paths.len() as u64)
 }
 
 /// `None` if it is not for the cluster.
@@ -101,20 +148,30 @@ pub(crate) fn replace_with_query(
     if !work.txn.can_share_out(id)? {
         return Ok(None);
     }
-    let (to, how) =
-        (Destination { watched, ..destination(work, id, TableDetails::default(), zone)? }, Replacement::default());
-    for uses_hash_joins in [true, false] {
-        let write = |rows| {
-            writing(work, id, StepExec::plain(rows, Step::Convert(to.clone())), to.clone(), &how, cluster.tasks())
+    let to = Destination { watched, ..destination(work, id, TableDetails::default(), zone)? };
+    let how = Replacement::default();
+    let compare = |uses_hash_joins: bool| -> Result<Option<Compared>> {
+        let prepare = |complete: &dyn Fn(Plan) -> Result<Plan>| {
+            dispatch::prepare_with(&work.db, &*cluster, session, query, uses_hash_joins, complete)
         };
-        let Ok(job) = dispatch::prepare_with(&work.db, &*cluster, session, query, uses_hash_joins, &write)? else {
-            break;
+        let Ok(sampling) = prepare(&|rows| Ok(StepExec::plain(rows, Step::Convert(to.clone()))))? else {
+            return Ok(None);
         };
-        match finish(work, id, &job, &how) {
-            // A hash join cannot spill.
-            Err(error) if error.code() == Code::OutOfMemory && uses_hash_joins => {}
-            other => return other.map(Some),
-        }
-    }
-    Ok(None)
+        // To sample a query is to run it, so the rows that it gave last time stand in where there are any.
+        let table = work.txn.table(id)?;
+        let splits = match to.def.key.is_empty() || table.object().row_count() > 0 {
+            true => table.splits(cluster.tasks())?,
+            false => splits_from(&sampling, &to, cluster.tasks())?,
+        };
+        let Ok(job) = prepare(&|rows| writing(work, id, (rows, &Step::Convert), (&to, &splits), &how))? else {
+            return Ok(None);
+        };
+        Ok(Some(Compared { reports: one_for_each(&job.collect()?)?, notes: Vec::new() }))
+    };
+    let compared = match compare(true) {
+        // A hash join cannot spill.
+        Err(error) if error.code() == Code::OutOfMemory => compare(false)?,
+        other => other?,
+    };
+    compared.map(|compared| compared.apply(work, id, &how)).transpose()
 }

@@ -5,6 +5,7 @@ mod causes;
 mod deploy;
 mod direct;
 mod docs;
+mod dumps;
 #[path = "../../examples/support/elsewhere.rs"]
 mod elsewhere;
 mod erasure;

@@ -46,6 +46,13 @@ pub(crate) fn is_snowflake_unload(file: &Path) -> bool {
     numbers.is_some_and(|numbers| numbers.split('_').count() == 3 && numbers.split('_').all(is_number))
 }
 
+/// All in a path that bears on how its file is read. Two files that agree in this and in their content give the same rows.
+pub fn told_by_name(file: &Path) -> String {
+    let folders: Vec<_> = partitions(file).into_iter().map(|folder| (folder.column, folder.value)).collect();
+    let extension = file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    serde_json::json!([folders, extension, is_full_load(file), is_snowflake_unload(file)]).to_string()
+}
+
 /// Files load in the order of this: a full load first, and otherwise `part-2` before `part-10`.
 pub fn load_order(file: &Path) -> (bool, Vec<u8>) {
     match is_full_load(file) {

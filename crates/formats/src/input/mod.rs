@@ -22,9 +22,9 @@ pub(crate) use blocks::{Block, Blocks, Framing, Part, Splitter};
 pub(crate) use columnar::Columnar;
 pub(crate) use encoding::Utf8Reader;
 pub(crate) use layout::{Partition, is_snowflake_unload, partitions};
-pub use layout::{is_full_load, load_order, natural_key};
+pub use layout::{is_full_load, load_order, natural_key, told_by_name};
 pub(crate) use paths::WILDCARDS;
-pub use paths::{cheap_fingerprint, expand, fingerprint, is_regular, matching};
+pub use paths::{cheap_fingerprint, entry_fingerprint, expand, fingerprint, is_regular, matching};
 pub(crate) use spool::Spool;
 pub(crate) use workbook::sheet_as_csv;
 

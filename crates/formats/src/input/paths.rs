@@ -162,8 +162,16 @@ pub fn fingerprint(path: &Path) -> Result<u128> {
 /// Equal for equal content, as far as that can be told without fetching an object.
 pub fn cheap_fingerprint(path: &Path) -> Result<u128> {
     match files::stat(path).map_err(|cause| Error::io(path.display(), cause))? {
-        Some(files::Entry { tag: Some(tag), size, .. }) => Ok(xxh3_128(format!("{size} {tag}").as_bytes())),
-        _ => fingerprint(path),
+        Some(entry) => entry_fingerprint(&entry),
+        None => fingerprint(path),
+    }
+}
+
+/// The same, for a file that has been looked up already.
+pub fn entry_fingerprint(entry: &files::Entry) -> Result<u128> {
+    match &entry.tag {
+        Some(tag) => Ok(xxh3_128(format!("{} {tag}", entry.size).as_bytes())),
+        None => fingerprint(&entry.path),
     }
 }
 

@@ -104,12 +104,14 @@ pub async fn run(
             quarantined,
             expired,
             skipped,
+            unread_partitions,
             dry_run,
             ..
         } = report;
         let mut answer = json!({
             "table": table, "inserted": inserted, "updated": updated, "deleted": deleted, "unchanged": unchanged,
             "repeated": repeated, "late": late, "quarantined": quarantined, "expired": expired, "skipped": skipped,
+            "unread_partitions": unread_partitions,
             "dry_run": dry_run || is_preview, "version": state.database.version()?, "notices": notices,
         });
         if let Some(sample) = sample {

@@ -114,7 +114,7 @@ impl KeySet {
     }
 
     /// For each zone, whether its bounds admit one of the keys.
-    pub(super) fn may_lie_in(&self, zones: &ZoneStats) -> Result<Vec<bool>> {
+    pub(crate) fn may_lie_in(&self, zones: &ZoneStats) -> Result<Vec<bool>> {
         let mut admits = vec![false; zones.zones()];
         for candidate in self.candidates(zones, 0, 0..self.len, MOST_KEYS_TESTED, &|_| true)? {
             admits[candidate.zone] = true;

@@ -21,13 +21,13 @@ use crate::system::{self, *};
 use crate::write::Output;
 use crate::{Column, Error, Frame, Object, ObjectId, Result, Snapshot, Sorter, Store, Table, Version, position};
 
-struct Compaction {
-    table: Table,
-    pins: Vec<Version>,
-    expired: Expired,
+pub(super) struct Compaction {
+    pub table: Table,
+    pub pins: Vec<Version>,
+    pub expired: Expired,
     /// Tombstones committed before this are dropped.
-    tombstone_cutoff: Option<i64>,
-    snapshot: Arc<Snapshot>,
+    pub tombstone_cutoff: Option<i64>,
+    pub snapshot: Arc<Snapshot>,
 }
 
 /// One table's new segments and masks, which no reader sees yet.
@@ -74,7 +74,11 @@ impl Store {
                 return Ok(None);
             }
         }
-        let segments = compaction.rewrite(&chosen, purge)?;
+        let sent = match self.workers.as_deref().filter(|_| purge.is_none()) {
+            Some(workers) => compaction.rewrite_by(workers, &chosen)?,
+            None => None,
+        };
+        let segments = sent.map_or_else(|| compaction.rewrite(&chosen, purge), Ok)?;
         Ok(Some(Rewrite { compaction, chosen, segments, merged_masks, relisting }))
     }
 
@@ -150,7 +154,7 @@ impl Compaction {
     }
 
     /// Whether the whole segment can go unread.
-    fn is_spent(&self, part: &Part) -> bool {
+    pub(super) fn is_spent(&self, part: &Part) -> bool {
         part.ended_by().is_some_and(|end| !self.is_retained(part.segment.meta.versions.0, end))
     }
 
@@ -248,6 +252,21 @@ impl Compaction {
 
     fn rewrite(&mut self, chosen: &BTreeSet<usize>, purge: Option<&Purge>) -> Result<Vec<Segment>> {
         let table = &self.table.clone();
+        let output = Output::new(table);
+        let all_rows = |index: usize| Ok((0..table.part(index)?.segment.meta.rows).collect());
+        self.rewrite_into(&output, chosen, purge, &all_rows)?;
+        output.into_segments()
+    }
+
+    /// `rows_of` gives the rows to take of a segment.
+    pub(super) fn rewrite_into(
+        &mut self,
+        output: &Output,
+        chosen: &BTreeSet<usize>,
+        purge: Option<&Purge>,
+        rows_of: &dyn Fn(usize) -> Result<Vec<u32>>,
+    ) -> Result<()> {
+        let table = &self.table.clone();
         let def = &table.def;
         let retired =
             def.retired.iter().filter(|(_, dropped)| self.is_retained(0, *dropped)).map(|(column, _)| column.clone());
@@ -263,7 +282,10 @@ impl Compaction {
             if self.is_spent(&part) {
                 continue;
             }
-            let (class, rows) = (part.segment.meta.class, (0..part.segment.meta.rows).collect::<Vec<u32>>());
+            let (class, rows) = (part.segment.meta.class, rows_of(index)?);
+            if rows.is_empty() {
+                continue;
+            }
             let records = table.records(index, if class == Class::Tombstones { &key } else { &columns }, &rows)?;
             let records = purge.iter().try_fold(records, |records, purge| purge.without(table, records))?;
             let records = if class == Class::Tombstones { self.end_old_tombstones(records)? } else { records };
@@ -274,11 +296,10 @@ impl Compaction {
                 sorters.get_mut(&class).map(|sorter| sorter.push(frame)).transpose()?;
             }
         }
-        let output = Output::new(table);
         for (class, sorter) in sorters {
             sorter.finish()?.map(|index, chunk| output.add(index, class, chunk))?;
         }
-        output.into_segments()
+        Ok(())
     }
 
     /// An old tombstone stops guarding its key. It stays in the history for as long as the row that it deleted.

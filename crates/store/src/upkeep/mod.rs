@@ -4,6 +4,7 @@ mod backup;
 mod compact;
 mod erase;
 mod expire;
+mod merge;
 mod policy;
 mod reach;
 mod relist;
@@ -12,6 +13,7 @@ mod verify;
 
 pub use self::backup::BackupReport;
 pub use self::erase::Purge;
+pub(crate) use self::merge::Merge;
 use crate::{Object, ObjectId, Result, Snapshot, Store, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ mod apply;
 mod bag;
 mod chunk;
 mod copy;
+mod deletion;
 pub(crate) mod inherit;
 mod output;
 mod replace;
@@ -12,7 +13,8 @@ mod staging;
 mod tail;
 mod walk;
 
-pub(crate) use self::output::Output;
+pub(crate) use self::deletion::Deletion;
+pub(crate) use self::output::{Output, Produced};
 pub use self::replace::{Duplicates, Missing, Replacement};
 pub use self::shares::{MOST_SHARES, Share};
 pub use self::staging::{Op, Staged, Staging};

@@ -45,11 +45,19 @@ struct State {
 
 /// An output on its way from a worker.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Produced {
+pub(crate) struct Produced {
     segments: Vec<PackedSegment>,
     masks: Vec<(usize, PackedMask)>,
     totals: LogEntry,
     untimed: bool,
+}
+
+impl Produced {
+    /// For the output of a worker whose table had only these of our segments.
+    pub fn of_parts(mut self, parts: &[usize]) -> Self {
+        self.masks.iter_mut().for_each(|(part, _)| *part = parts[*part]);
+        self
+    }
 }
 
 impl<'a> Output<'a> {
@@ -170,7 +178,7 @@ impl<'a> Output<'a> {
     }
 
     /// The files stay, for the process that adopts them.
-    pub(super) fn hand_over(self, parcel: &mut Parcel) -> Result<Produced> {
+    pub(crate) fn hand_over(self, parcel: &mut Parcel) -> Result<Produced> {
         let context = &self.table.context;
         let State { segments, masks, totals, untimed, .. } = self.flush()?;
         let masks =
@@ -181,7 +189,7 @@ impl<'a> Output<'a> {
         Ok(Produced { segments: packed, masks, totals, untimed })
     }
 
-    pub(super) fn adopt(&self, parcel: &Parcel, produced: Produced) -> Result<()> {
+    pub(crate) fn adopt(&self, parcel: &Parcel, produced: Produced) -> Result<()> {
         let mut state = self.state.lock();
         // A worker that reaches other storage under the same name must not get its files committed.
         if let Some(file) = produced.segments.iter().find_map(PackedSegment::file) {

@@ -27,6 +27,8 @@ pub enum Missing {
     Delete,
     /// Deleted only where these columns have values that the new rows have too.
     DeleteWithin(Vec<ColumnId>),
+    /// Deleted everywhere but in these partitions.
+    DeleteOutside(crate::Partitions),
 }
 
 /// What happens when two new rows have one key and different values, and neither has the higher position.
@@ -93,7 +95,7 @@ impl<'a> Seen<'a> {
             Missing::Keep => return Ok(Default::default()),
             Missing::DeleteWithin(_) if partitions.is_empty() => return Ok(Default::default()),
             Missing::DeleteWithin(_) => Some(KeySet::new(&table.def, &partitions)?),
-            Missing::Delete => None,
+            Missing::Delete | Missing::DeleteOutside(_) => None,
         };
         let (mut missing, mut covered) = (Vec::new(), 0);
         let parts = match &within {
@@ -105,6 +107,9 @@ impl<'a> Seen<'a> {
             match &within {
                 Some(within) => rows.extend(table.matches(within, index)?.into_iter().flat_map(Match::rows)),
                 None => drop(rows.insert_range(0..part.segment.meta.rows)),
+            }
+            if let Missing::DeleteOutside(spared) = self.missing {
+                rows -= table.rows_within(&part, spared)?;
             }
             rows -= &**part.masks.all(&table.context)?;
             covered += rows.len();

@@ -11,11 +11,11 @@ use super::output::Produced;
 use super::replace::Seen;
 use super::{Applied, Counts, Duplicates, Missing, Output, Replacement, Staged};
 use crate::parcel::{PackedTable, Parcel};
-use crate::{ColumnId, Error, Frame, ObjectId, Result, Store, Table, Transaction};
+use crate::{ColumnId, Error, Frame, ObjectId, Result, Store, Table, Transaction, Workers};
 
 /// Shares are numbered below this, and each number has its own range of ordinals.
 pub const MOST_SHARES: u32 = 1 << 12;
-const ORDINALS_PER_SHARE: i64 = 1 << 33;
+pub(super) const ORDINALS_PER_SHARE: i64 = 1 << 33;
 
 #[derive(Serialize, Deserialize)]
 struct Assignment {
@@ -59,8 +59,14 @@ impl Transaction {
         Ok(table.post(vec![parcel.seal(&assignment)?])?.concat())
     }
 
-    /// Like `replace`, from the reports of all shares.
-    pub fn replace_from_shares(&mut self, id: ObjectId, reports: &[Vec<u8>], how: &Replacement) -> Result<Applied> {
+    /// Like `replace`, from the reports of all shares. The `workers` delete what is missing.
+    pub fn replace_from_shares(
+        &mut self,
+        id: ObjectId,
+        reports: &[Vec<u8>],
+        how: &Replacement,
+        workers: &dyn Workers,
+    ) -> Result<Applied> {
         let table = self.table(id)?;
         let (output, seen, mut applied) = (Output::new(&table), Seen::new(&table, &how.missing), Applied::default());
         for report in reports {
@@ -68,15 +74,32 @@ impl Transaction {
             applied.counts += report.counts;
             output.adopt(&parcel, report.produced)?;
             for (part, rows) in report.seen {
-                *seen.rows[part].lock() |=
-                    RoaringBitmap::deserialize_from(&parcel.attachment(rows)?[..]).map_err(internal)?;
+                *seen.rows[part].lock() |= attached_rows(&parcel, rows)?;
             }
             let partitions = report.partitions.map(|frame| Frame::decode(parcel.attachment(frame)?)).transpose()?;
             seen.partitions.lock().extend(partitions);
         }
         output.install(self, self.next_ordinal(id) + i64::from(MOST_SHARES) * ORDINALS_PER_SHARE)?;
-        if table.def.keyed { self.delete_missing(&table, &seen, how, applied) } else { Ok(applied) }
+        match table.def.keyed {
+            // A delete may change what other keys have inherited, and that takes the whole table to find.
+            true if table.def.inherits || !how.spared.is_empty() => self.delete_missing(&table, &seen, how, applied),
+            true => self.delete_missing_by(workers, &table, &seen, &how.missing, applied),
+            false => Ok(applied),
+        }
     }
+}
+
+/// Returns the attachment's number.
+pub(super) fn attach_rows(parcel: &mut Parcel, rows: &RoaringBitmap) -> Result<usize> {
+    let mut runs = rows.clone();
+    runs.optimize();
+    let mut bytes = Vec::new();
+    runs.serialize_into(&mut bytes).map_err(internal)?;
+    Ok(parcel.attach(bytes))
+}
+
+pub(super) fn attached_rows(parcel: &Parcel, number: usize) -> Result<RoaringBitmap> {
+    RoaringBitmap::deserialize_from(&parcel.attachment(number)?[..]).map_err(internal)
 }
 
 fn internal(cause: std::io::Error) -> Error {
@@ -107,9 +130,7 @@ impl Share {
         }
         let mut named = Vec::new();
         for (part, rows) in seen.rows.iter().map(|rows| rows.lock()).enumerate().filter(|(_, rows)| !rows.is_empty()) {
-            let mut bytes = Vec::new();
-            rows.serialize_into(&mut bytes).map_err(internal)?;
-            named.push((part, parcel.attach(bytes)));
+            named.push((part, attach_rows(&mut parcel, &rows)?));
         }
         let partitions = Some(Frame::concat(&seen.partitions.lock())?).filter(|frame| !frame.is_empty());
         let partitions = partitions.map(|frame| frame.encode()).transpose()?.map(|bytes| parcel.attach(bytes));

@@ -2,6 +2,7 @@
 
 mod columns;
 mod concurrency;
+mod errands;
 mod files;
 mod format;
 mod log;

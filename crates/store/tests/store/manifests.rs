@@ -251,7 +251,7 @@ fn a_task_gets_a_short_message_and_reads_only_its_manifests() {
     let staged = stage(&transaction, id, frame(&[row(300, 1), row(301, 5), row(302, 0)]));
     let report = Share::open(&worker, &assignment).unwrap().write(0, &staged).unwrap();
     assert_eq!(worker.manifests_read(), 1);
-    let counts = transaction.replace_from_shares(id, &[report], &how).unwrap().counts;
+    let counts = transaction.replace_from_shares(id, &[report], &how, &*crate::errands::Crew::new()).unwrap().counts;
     assert_eq!(counts, Counts { updated: 1, unchanged: 2, ..Counts::default() });
     drop(transaction);
     assert_eq!(data_files(&db.store), files);
