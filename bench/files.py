@@ -3,10 +3,9 @@
 import os
 import random
 import subprocess
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import servers
 from engines import Bench, Result, evenkeel
@@ -14,7 +13,7 @@ from engines import Bench, Result, evenkeel
 FEW, MANY = 500, 500_000
 PARTITIONS = 730
 ROWS_PER_FILE = 8
-STATEMENTS = 2000
+STATEMENTS = 400
 PROCESSES = 15
 
 
@@ -23,52 +22,40 @@ class Table:
     home: Path
     files: int
 
-    def any_row(self, rng: random.Random) -> tuple[int, int]:
-        """Its day and its id, as `small_files` deals them out."""
-        rows = self.files * ROWS_PER_FILE
-        row = rng.randrange(rows)
-        return row * PARTITIONS // rows, row
-
-
-def _lookup(table: Table, rng: random.Random) -> str:
-    day, row = table.any_row(rng)
-    return f"SELECT x FROM t WHERE day = {day} AND id = {row}"
-
-
-def _insert(table: Table, rng: random.Random) -> str:
-    return f"INSERT INTO t VALUES ({table.any_row(rng)[0]}, {rng.randrange(1 << 40, 1 << 60)}, 0)"
-
-
-def _update(table: Table, rng: random.Random) -> str:
-    day, row = table.any_row(rng)
-    return f"UPDATE t SET x = x + 1 WHERE day = {day} AND id = {row}"
+    def some_rows(self, count: int, rng: random.Random) -> list[tuple[int, int]]:
+        """The days and ids of rows in different files, so that a small table gains nothing from their pages being cached."""
+        ids = [file * ROWS_PER_FILE + rng.randrange(ROWS_PER_FILE) for file in rng.sample(range(self.files), count)]
+        return [(row * PARTITIONS // (self.files * ROWS_PER_FILE), row) for row in ids]
 
 
 @dataclass(frozen=True)
 class Job:
     label: str
-    statement: Callable[[Table, random.Random], str]
-    statements: int
-    """In one process."""
-    millis: Callable[[Result], float]
+    statement: str
+    """With places for a row's day and id, and for an id that no row has."""
+    rows: int
+    passes: int = 1
+
+    def run(self, table: Table, rng: random.Random) -> Result:
+        rows = table.some_rows(self.rows, rng)
+        steps = [self.statement.format(day=day, id=row, new=rng.randrange(1 << 40, 1 << 60)) for day, row in rows]
+        return evenkeel(table.home, steps * self.passes)
+
+    def millis(self, result: Result) -> float:
+        """The whole process for one statement. Otherwise the last pass's mean, which counts upkeep as no median would."""
+        return result.seconds * 1000 if self.rows == 1 else mean(result.millis[-self.rows:])
 
 
-def _whole_process(result: Result) -> float:
-    return result.seconds * 1000
-
-
-def _mean_statement(result: Result) -> float:
-    """Unlike the median, it counts the upkeep that some commits are followed by."""
-    return sum(result.millis) / len(result.millis)
-
-
+LOOKUP = "SELECT x FROM t WHERE day = {day} AND id = {id}"
+UPDATE = "UPDATE t SET x = x + 1 WHERE day = {day} AND id = {id}"
 JOBS = [
-    Job("a process that opens it", lambda *_: "SELECT x FROM t LIMIT 0", 1, _whole_process),
-    Job("a process with one lookup", _lookup, 1, _whole_process),
-    Job("a lookup, among many", _lookup, STATEMENTS, _mean_statement),
-    Job("a process with one update", _update, 1, _whole_process),
-    Job("a one-row insert, among many", _insert, STATEMENTS, _mean_statement),
-    Job("a one-row update, among many", _update, STATEMENTS // 10, _mean_statement),
+    Job("a process that opens it", "SELECT x FROM t LIMIT 0", 1),
+    Job("a process with one lookup", LOOKUP, 1),
+    Job("a lookup in a file not yet read", LOOKUP, STATEMENTS),
+    Job("the same lookup again", LOOKUP, STATEMENTS, passes=2),
+    Job("a process with one update", UPDATE, 1),
+    Job("a one-row insert", "INSERT INTO t VALUES ({day}, {new}, 0)", STATEMENTS),
+    Job("a one-row update", UPDATE, STATEMENTS // 2),
 ]
 
 
@@ -95,9 +82,9 @@ def _compare(bench: Bench, catalog: str, tables: list[Table]) -> None:
     rng = random.Random(0)
     for job in JOBS:
         results: dict[Table, list[Result]] = {table: [] for table in tables}
-        for _ in range(PROCESSES if job.statements == 1 else bench.runs):
+        for _ in range(PROCESSES if job.rows == 1 else bench.runs):
             for table in tables:
-                results[table].append(evenkeel(table.home, [job.statement(table, rng) for _ in range(job.statements)]))
+                results[table].append(job.run(table, rng))
         few, many = (median(map(job.millis, results[table])) for table in tables)
         peak = max(result.peak_mb for result in results[tables[1]])
         print(f"{catalog}, {job.label}: {few:.3f} ms with {tables[0].files} files, {many:.3f} ms with {tables[1].files}: "

@@ -1,11 +1,11 @@
 //! A manifest: some files of one class, with their masks and one batch of their statistics.
 //!
-//! A lookup sifts the statistics as arrays, and parses the descriptions of only the files that are left.
+//! A lookup sifts the statistics as arrays, and unpacks and parses the descriptions of only the files that are left.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{AsArray, Int64Array, StringArray};
+use arrow::array::{AsArray, BinaryArray, Int64Array};
 use serde::{Deserialize, Serialize};
 
 use super::{MANIFEST, Part};
@@ -13,11 +13,14 @@ use crate::mask::{Mask, Masks};
 use crate::segment::{DataFile, FileId, FileRef, Item, Meta, Segment};
 use crate::side_file::{self, Draft, Span};
 use crate::store::{Context, get_or_try_init};
-use crate::{ColumnId, Frame, Result, Version, ZoneStats};
+use crate::{ColumnId, Error, Frame, Result, Version, ZoneStats};
 
 /// The two columns of the batch that are no statistics. A root has the first too.
 pub(super) const DESCRIPTION: ColumnId = 0;
 const SEGMENT_ID: ColumnId = 6 << 26;
+
+/// Descriptions are much alike, and would be most of a manifest. So this many are compressed together.
+const DESCRIPTIONS_PER_BLOCK: usize = 16;
 
 /// About what a file takes in memory once its description has been parsed.
 const BYTES_PER_PART: usize = 768;
@@ -39,7 +42,8 @@ struct ListedMask {
 pub(crate) struct Manifest {
     file: Arc<FileRef>,
     ids: Vec<i64>,
-    descriptions: StringArray,
+    /// A block is in the row of its first file, and has a line for each.
+    descriptions: BinaryArray,
     statistics: Arc<ZoneStats>,
     parts: Vec<OnceLock<Part>>,
 }
@@ -59,7 +63,11 @@ impl Manifest {
         }
         let ids: Int64Array = parts.iter().map(|part| part.segment.id).collect();
         let batch = statistics.frame().clone().with(SEGMENT_ID, Arc::new(ids));
-        let batch = batch.with(DESCRIPTION, Arc::new(StringArray::from(descriptions)));
+        let mut blocks = vec![None; parts.len()];
+        for (block, lines) in descriptions.chunks(DESCRIPTIONS_PER_BLOCK).enumerate() {
+            blocks[block * DESCRIPTIONS_PER_BLOCK] = Some(lz4_flex::compress_prepend_size(lines.join("\n").as_bytes()));
+        }
+        let batch = batch.with(DESCRIPTION, Arc::new(BinaryArray::from_iter(blocks)));
         draft.finish(context, MANIFEST, &batch.encode()?)
     }
 
@@ -71,7 +79,7 @@ impl Manifest {
             let manifest = Self {
                 file: Arc::new(file.clone()),
                 ids: batch.ints(SEGMENT_ID)?.to_vec(),
-                descriptions: batch.column(DESCRIPTION)?.as_string().clone(),
+                descriptions: batch.column(DESCRIPTION)?.as_binary().clone(),
                 parts: vec![OnceLock::new(); batch.len()],
                 statistics: Arc::new(ZoneStats::of_files(batch.without(&[DESCRIPTION, SEGMENT_ID]))),
             };
@@ -100,7 +108,13 @@ impl Manifest {
     }
 
     fn parse(&self, at: usize) -> Result<Part> {
-        let Description { meta, masks } = serde_json::from_str(self.descriptions.value(at))?;
+        let unreadable = || Error::Corrupt(format!("data/{} is unreadable", self.file.name));
+        let line = at % DESCRIPTIONS_PER_BLOCK;
+        let block =
+            lz4_flex::decompress_size_prepended(self.descriptions.value(at - line)).map_err(|_| unreadable())?;
+        let description =
+            str::from_utf8(&block).ok().and_then(|block| block.lines().nth(line)).ok_or_else(unreadable)?;
+        let Description { meta, masks } = serde_json::from_str(description)?;
         let mask = |it: ListedMask| Arc::new(Mask::listed(self.file.clone(), it.span, it.versions, it.count));
         Ok(Part {
             segment: Arc::new(Segment::listed(self.ids[at], meta, self.statistics.clone(), at)),
