@@ -1,7 +1,8 @@
 //! Prefix and infix operators.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, not};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, lit, not};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Expr as Sql, UnaryOperator, Value};
 use evenkeel_error::{Code, Result};
 use evenkeel_functions::{Context, Kind, Type};
@@ -139,7 +140,16 @@ impl Binder<'_> {
         if is_integer(&left) && is_integer(&right) {
             return self.library("#", vec![left, right]);
         }
-        self.released_operator("#", left, Operator::BitwiseXor, right)
+        let mut result = self.released_operator("#", left, Operator::BitwiseXor, right)?;
+        // The library has no such operator for other integers. Sums with zero hide that two operands are the same.
+        if let Expr::BinaryExpr(BinaryExpr { left, right, .. }) = &mut result.expr
+            && result.held.is_integer()
+        {
+            let zero = lit(ScalarValue::new_zero(&result.held)?);
+            **left = std::mem::take(&mut **left) + zero.clone();
+            **right = std::mem::take(&mut **right) - zero;
+        }
+        Ok(result)
     }
 
     fn concatenation(&mut self, left: Typed, right: Typed) -> Result<Typed> {
