@@ -7,7 +7,7 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count;
-use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, lit};
+use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder, RecursiveQuery, lit, try_cast};
 
 use super::{Builder, columns_of, named};
 use crate::functions::is_first_level;
@@ -31,7 +31,7 @@ impl Builder<'_> {
             let rows = LogicalPlanBuilder::from(rows).limit(0, Some(i64::MAX as usize))?.filter(passes)?;
             named(rows.build()?, schema).map(Arc::new)
         };
-        let start = term(self.rows(recursive.start)?)?;
+        let start = term(nullable(self.rows(recursive.start)?)?)?;
         let step = term(self.step_over(recursive, last_round)?)?;
         let all = LogicalPlan::RecursiveQuery(RecursiveQuery::try_new(name, start, step, recursive.is_distinct)?);
         let exprs = columns_of(&all);
@@ -55,4 +55,11 @@ impl Builder<'_> {
         self.working = None;
         step
     }
+}
+
+/// DataFusion refuses a recursion whose column is never NULL by its logical plan, if the physical plan cannot tell.
+fn nullable(rows: LogicalPlan) -> Result<LogicalPlan> {
+    let columns = columns_of(&rows).into_iter().zip(rows.schema().fields()).enumerate();
+    let cast = columns.map(|(at, (column, field))| try_cast(column, field.data_type().clone()).alias(format!("n{at}")));
+    Ok(LogicalPlan::Projection(logical::Projection::try_new(cast.collect(), Arc::new(rows))?))
 }
