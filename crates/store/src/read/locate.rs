@@ -264,7 +264,7 @@ impl KeySet {
         while key < keys.end && row < rows {
             match order.cmp(key, row) {
                 Ordering::Less => key = partition_point(key + 1..keys.end, |key| order.cmp(key, row).is_lt()),
-                Ordering::Greater => row = partition_point(row + 1..rows, |row| order.cmp(key, row).is_gt()),
+                Ordering::Greater => row = order.seek(key, row + 1..rows),
                 Ordering::Equal => {
                     let run = 1 + order.equal_run(key + 1, row + 1, (keys.end - key).min(rows - row) - 1);
                     out.matches.push(stretch(key, row, run));

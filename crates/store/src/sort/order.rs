@@ -13,6 +13,8 @@ use arrow::datatypes::{
 
 use crate::Result;
 
+const LEAST_GUESSED_ROWS: usize = 64;
+
 pub struct Order {
     lanes: Vec<Lane>,
 }
@@ -129,6 +131,28 @@ impl Order {
             }
         }
         Ordering::Equal
+    }
+
+    /// The first of the sorted `rows` on the right that is not below the `left` one.
+    ///
+    /// Integers tend to be spread evenly, so the search starts where that would put it. In a page that is not in the
+    /// processor's cache, that saves most of the reads from memory.
+    #[inline]
+    pub(crate) fn seek(&self, left: usize, rows: Range<usize>) -> usize {
+        let is_below = |row: usize| self.cmp(left, row).is_gt();
+        let [wanted, first, last] = match self.lanes.first() {
+            _ if rows.len() < LEAST_GUESSED_ROWS => return partition_point(rows, is_below),
+            Some(Lane::Long(keys, own)) => [keys[left], own[rows.start], own[rows.end - 1]].map(|it| it as f64),
+            Some(Lane::Int(keys, own)) => [keys[left], own[rows.start], own[rows.end - 1]].map(f64::from),
+            _ => return partition_point(rows, is_below),
+        };
+        // With equal ends the share is not a number, which becomes 0.
+        let ahead = ((wanted - first) / (last - first) * (rows.len() - 1) as f64) as usize;
+        let guess = rows.start + ahead.min(rows.len() - 1);
+        if is_below(guess) {
+            return partition_point(guess + 1..rows.end, is_below);
+        }
+        guess - partition_point(0..guess - rows.start, |back| !is_below(guess - 1 - back))
     }
 
     /// How many rows in a row are equal from `left` and `right` on, up to `limit`.

@@ -160,9 +160,10 @@ impl Sorted {
         if pieces.is_empty() {
             return Ok(Frame::default());
         }
-        let frame = Slim::widen(&pieces)?;
+        // Offsets are a fraction of the values' size, so the sort's random reads mostly stay in the processor's cache.
+        let Slim { frame, bases } = Slim::concat(&pieces)?;
         drop(pieces);
-        sort_frame(frame, &self.by)
+        Slim::widen(&[Slim { frame: sort_frame(frame, &self.by)?, bases }])
     }
 
     /// Calls `work` on each chunk that has rows, several at a time, and returns the results in chunk order.
