@@ -1,5 +1,6 @@
 //! An outer join and a grouping set put NULLs into a column that was constant. DataFusion goes on taking it for a
-//! constant, and so would not sort or partition by it. A step that passes rows on, and nothing known of them, stops that.
+//! constant, and so would not sort or partition by it. It also takes some windows' results for sorted, which they are not.
+//! A step that passes rows on, and nothing known of them, stops both.
 
 use std::fmt;
 use std::sync::Arc;

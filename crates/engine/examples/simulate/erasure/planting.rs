@@ -27,8 +27,17 @@ const SCHEMA: &str = "
     CREATE PIPELINE of_rows INTO kinds AS SELECT count(DISTINCT mail) AS n FROM people;
     CREATE PIPELINE of_changes INTO kinds_ever AS SELECT count(DISTINCT mail) AS n FROM people@incr(type => 'detail')";
 
-#[derive(Clone, Copy, Debug)]
-enum Route {
+/// Declares the routes and the list of them all, so that none can go unplanted.
+macro_rules! routes {
+    ($($route:ident,)*) => {
+        #[derive(Clone, Copy, Debug)]
+        enum Route { $($route,)* }
+
+        const ROUTES: &[Route] = &[$(Route::$route,)*];
+    };
+}
+
+routes! {
     Load,
     LateChange,
     Edit,
@@ -86,19 +95,7 @@ struct Planter<'a> {
 pub fn plant(connection: &mut Connection, rng: &mut Rng, time: &AtomicI64) -> Result<Model> {
     use Route::*;
     execute(connection, SCHEMA)?;
-    let mut routes = vec![
-        Load,
-        LateChange,
-        Edit,
-        KeyChange,
-        Quarantine,
-        DroppedColumn,
-        Clone,
-        DroppedClone,
-        CloneOfView,
-        Tag,
-        Upkeep,
-    ];
+    let mut routes = ROUTES.to_vec();
     routes.extend((0..4).filter_map(|_| rng.choice([Load, LateChange, Edit, Tag, Upkeep])));
     rng.shuffle(&mut routes);
     let mut planter = Planter { connection, rng, model: Model::default(), person: 1000, serial: 0 };
