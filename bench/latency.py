@@ -6,8 +6,6 @@ import time
 from pathlib import Path
 from statistics import median
 
-from datafusion import SessionContext
-
 import workloads
 from contenders import ORDERS
 from engines import Bench, evenkeel, megabytes
@@ -61,18 +59,11 @@ def single_rows(bench: Bench) -> None:
 
 
 def masked_scan(bench: Bench) -> None:
-    home, base, _ = _orders(bench)
-    evenkeel(home, ["DELETE FROM orders WHERE customer_id % 20 = 0"])
-    plain = SessionContext()
-    plain.register_parquet("orders", str(base))
-
-    def on_plain_parquet(query: str) -> float:
-        start = time.perf_counter()
-        plain.sql(query).collect()
-        return (time.perf_counter() - start) * 1000
-
-    for query in ("SELECT status, count(*), sum(amount) FROM orders GROUP BY status",
-                  "SELECT sum(amount), max(customer_id) FROM orders"):
-        own = median(evenkeel(home, [query] * 9).millis)
-        peer = median(on_plain_parquet(query) for _ in range(9))
-        print(f"{own:6.1f} ms, DataFusion {peer:6.1f} ms: {own / peer:.2f} times  {query}")
+    """Both tables have the same rows, in the same kind of files. One also holds the 5% that were deleted."""
+    home, _, _ = _orders(bench)
+    evenkeel(home, ["DELETE FROM orders WHERE customer_id % 20 = 0", TABLE.replace("orders", "unmasked"),
+                    "INSERT INTO unmasked SELECT * FROM orders"])
+    for query in ("SELECT status, count(*), sum(amount) FROM {} GROUP BY status",
+                  "SELECT sum(amount), max(customer_id) FROM {}"):
+        masked, plain = (median(evenkeel(home, [query.format(table)] * 9).millis) for table in ("orders", "unmasked"))
+        print(f"{masked:6.1f} ms, without masks {plain:6.1f} ms: {masked / plain:.2f} times  {query.format('orders')}")

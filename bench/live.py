@@ -126,7 +126,7 @@ class Timing:
     answers: list[list[str]]
 
 
-def _time(engine: Server, transactions: list[Transaction], views: list[str]) -> Timing:
+def timed(engine: Server, transactions: list[Transaction], views: list[str]) -> Timing:
     times = []
     answers = []
     for transaction in transactions:
@@ -171,7 +171,7 @@ def _compare(engines: list[Server], series: dict[str, list[Transaction]], views:
     for engine in engines:
         engine.create(views)
         for kind, transactions in series.items():
-            timings[kind].append(_time(engine, transactions, views))
+            timings[kind].append(timed(engine, transactions, views))
         engine.drop(views)
     for kind, (ours, theirs) in timings.items():
         if ours.answers != theirs.answers:

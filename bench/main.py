@@ -15,6 +15,7 @@ import latency
 import limits
 import live
 import nexmark
+import queries
 import replication
 import scaling
 import server
@@ -27,7 +28,6 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "cdc": lambda bench: jobs.beside_peers(bench, "cdc"),
     "snapshot": lambda bench: jobs.beside_peers(bench, "snapshot"),
     "receipts": lambda bench: jobs.beside_peers(bench, "receipts"),
-    "memory": jobs.within_memory,
     "limits": limits.under_a_limit,
     "growth": growth.larger_table,
     "shapes": shapes.one_row,
@@ -40,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "catalog": catalog.many_objects,
     "files": files.many_files,
     "tpch": tpch.views,
+    "queries": queries.ad_hoc,
     "nexmark": nexmark.pipelines,
     "server": server.mixed_load,
     "python": embedded.read_arrow,

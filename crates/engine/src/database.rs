@@ -71,7 +71,11 @@ impl Database {
         config: Config,
         open: impl FnOnce(evenkeel_store::Config) -> evenkeel_store::Result<Store>,
     ) -> Result<Self> {
-        let above = Above { settled: commit::settled, describe: system::describe };
+        let above = Above {
+            settled: commit::settled,
+            describe: system::describe,
+            follow_lead: crate::query::ScanExec::follow_lead,
+        };
         Ok(Self { shared: Arc::new(Shared::open(config, above, open)?), groups: Arc::default() })
     }
 

@@ -37,7 +37,9 @@ pub use plan::{
     SqlReturns, Timeline, Version, Watermark, hidden, label_of, stored_query_of_files,
 };
 pub use script::{ScriptStatement, lexemes, split_statements};
-pub use session::{Dialect, dialect, session_state, set_dialect, set_time_zone, time_zone, time_zone_name};
+pub use session::{
+    Dialect, dialect, session_builder, session_state, set_dialect, set_time_zone, time_zone, time_zone_name,
+};
 pub use statement::*;
 pub use summary::{Summary, Verb};
 pub use types::{beyond_arrow, declared_name, stored_type, type_name};

@@ -61,6 +61,11 @@ pub fn set_dialect(state: &mut SessionState, dialect: Dialect) {
 
 /// The state to plan and run with. Call `mark_start_execution` on it before each statement, to set `now()`.
 pub fn session_state(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usize) -> Result<SessionState> {
+    Ok(session_builder(time_zone, runtime, partitions)?.build())
+}
+
+/// As `session_state`, for a caller with rules of its own.
+pub fn session_builder(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usize) -> Result<SessionStateBuilder> {
     let mut config =
         SessionConfig::new().with_create_default_catalog_and_schema(false).with_target_partitions(partitions.max(1));
     let options = config.options_mut();
@@ -69,6 +74,9 @@ pub fn session_state(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usiz
     options.execution.skip_physical_aggregate_schema_check = true;
     // Dealing batches out in turn would shuffle the changes of a stream.
     options.optimizer.enable_round_robin_repartition = false;
+    // One thread hashes this much in less time than dealing out both sides of the join would take.
+    options.optimizer.hash_join_single_partition_threshold_rows = 2 << 20;
+    options.optimizer.hash_join_single_partition_threshold = 64 << 20;
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
     aggregates.retain(|function| !["sum", "var"].contains(&function.name()));
     aggregates.push(Arc::new(checked_sum()));
@@ -82,8 +90,7 @@ pub fn session_state(time_zone: &str, runtime: Arc<RuntimeEnv>, partitions: usiz
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_aggregate_functions(aggregates)
         .with_window_functions(SessionStateDefaults::default_window_functions())
-        .with_table_function_list(SessionStateDefaults::default_table_functions())
-        .build())
+        .with_table_function_list(SessionStateDefaults::default_table_functions()))
 }
 
 pub fn set_time_zone(state: &mut SessionState, zone: &str) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
@@ -14,7 +15,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
-use evenkeel_store::Task;
+use evenkeel_store::{Frame, Task};
+use evenkeel_tuning::{Lead, LeadSlot};
 
 use super::dispatch::PartitionRows;
 use crate::layout::Layout;
@@ -22,12 +24,14 @@ use crate::layout::Layout;
 /// Fewer rows than this are not worth a thread.
 const ROWS_PER_PARTITION: usize = 32_768;
 
+#[derive(Clone)]
 pub(crate) struct ScanExec {
     pub label: String,
     pub layout: Arc<Layout>,
     pub partitions: Vec<Vec<Task>>,
     rows: Precision<usize>,
     properties: Arc<PlanProperties>,
+    lead: LeadSlot,
 }
 
 impl ScanExec {
@@ -56,8 +60,45 @@ impl ScanExec {
             Boundedness::Bounded,
         );
         let rows = exact_rows.map_or(Precision::Inexact(total), Precision::Exact);
-        Self { label, layout: Arc::new(layout), partitions, rows, properties: Arc::new(properties) }
+        Self {
+            label,
+            layout: Arc::new(layout),
+            partitions,
+            rows,
+            properties: Arc::new(properties),
+            lead: LeadSlot::default(),
+        }
     }
+
+    pub fn follow_lead(step: &dyn ExecutionPlan, lead: LeadSlot) -> Option<Arc<dyn ExecutionPlan>> {
+        Some(Arc::new(Self { lead, ..step.downcast_ref::<Self>()?.clone() }))
+    }
+}
+
+/// The task itself, unless few of its rows pass the lead.
+fn led(task: Task, layout: &Layout, lead: Option<&Lead>) -> crate::Result<Task> {
+    let is_own = |lead: &&Lead| layout.stored(lead.column).is_some_and(|column| !column.is_system());
+    let Some(lead) = lead.filter(is_own).filter(|_| layout.schema.fields().len() > 1) else { return Ok(task) };
+    let tested = layout.project(&[lead.column])?;
+    let test = |frame: &Frame| -> crate::Result<_> { Ok(lead.passing(tested.batch(frame)?.column(0))?) };
+    Ok(task.picking(&layout.needed_as_views(), &tested.needed_as_views(), Lead::RARITY, test)?.unwrap_or(task))
+}
+
+/// The lead is looked for as each task starts, since the filter finds it in the first batches.
+fn run(task: Task, layout: Arc<Layout>, lead: &LeadSlot) -> impl Iterator<Item = crate::Result<RecordBatch>> + use<> {
+    let frames = flattened(led(task, &layout, lead.get()).map(|task| Task::run(vec![task]).map(|frame| Ok(frame?))));
+    frames.flat_map(move |frame| flattened(frame.map(|frame| layout.batches(frame))))
+}
+
+/// The items, or the error as the only one.
+fn flattened<T, I: Iterator<Item = crate::Result<T>>>(
+    items: crate::Result<I>,
+) -> impl Iterator<Item = crate::Result<T>> {
+    let (items, error) = match items {
+        Ok(items) => (Some(items), None),
+        Err(error) => (None, Some(Err(error))),
+    };
+    items.into_iter().flatten().chain(error)
 }
 
 impl fmt::Debug for ScanExec {
@@ -100,13 +141,9 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let layout = self.layout.clone();
-        let batches = Task::run(self.partitions[partition].clone()).flat_map(move |frame| {
-            let (batches, error) = match frame {
-                Ok(frame) => (Some(layout.batches(frame)), None),
-                Err(error) => (None, Some(error)),
-            };
-            batches.into_iter().flatten().chain(error.map(|error| Err(error.into()))).map(|batch| Ok(batch?))
-        });
+        let lead = self.lead.clone();
+        let tasks = self.partitions[partition].clone().into_iter();
+        let batches = tasks.flat_map(move |task| run(task, layout.clone(), &lead)).map(|batch| Ok(batch?));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::iter(batches))))
     }
 

@@ -14,6 +14,7 @@ mod prune;
 mod report;
 mod resolve;
 mod run;
+mod sample;
 pub(crate) mod stream;
 mod withheld;
 

@@ -46,6 +46,13 @@ pub(crate) struct Provider {
     indexes: Vec<Index>,
 }
 
+/// How a scan will get its rows: from the table's pages, by its key, or by an index.
+pub(super) struct Reading {
+    label: String,
+    pub shown: Layout,
+    pub tasks: Vec<Task>,
+}
+
 impl Provider {
     pub fn rows(table: Table, layout: Layout) -> Self {
         Self {
@@ -120,6 +127,25 @@ impl Provider {
         Relation::Table { hidden: self.layout.hidden.clone(), declared, key, provider: Arc::new(self) }
     }
 
+    pub(super) fn reading(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+    ) -> Result<Reading> {
+        let shown = projection.map_or_else(|| Ok(self.layout.clone()), |positions| self.layout.project(positions))?;
+        let mut tasks = self.tasks(&shown, Filters::new(session, &self.layout, filters)?)?;
+        let mut label = self.table.object().name().to_string();
+        for index in &self.indexes {
+            let rows = tasks.iter().map(|task| task.rows).sum();
+            if let Some(fewer) = index.tasks((&self.table, &self.layout), &shown, (session, filters), rows)? {
+                tasks = fewer;
+                label = format!("{} by index {}", self.table.object().name(), index.name);
+            }
+        }
+        Ok(Reading { label, shown, tasks })
+    }
+
     fn tasks(&self, shown: &Layout, filters: Filters) -> Result<Vec<Task>> {
         let (table, rows) = (self.table.clone(), self.table.object().row_count() as usize);
         Ok(match &self.source {
@@ -192,16 +218,7 @@ impl TableProvider for Provider {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
-        let shown = projection.map_or_else(|| Ok(self.layout.clone()), |positions| self.layout.project(positions))?;
-        let mut tasks = self.tasks(&shown, Filters::new(session, &self.layout, filters)?)?;
-        let mut label = self.table.object().name().to_string();
-        for index in &self.indexes {
-            let rows = tasks.iter().map(|task| task.rows).sum();
-            if let Some(fewer) = index.tasks((&self.table, &self.layout), &shown, (session, filters), rows)? {
-                tasks = fewer;
-                label = format!("{} by index {}", self.table.object().name(), index.name);
-            }
-        }
+        let Reading { label, shown, tasks } = self.reading(session, projection, filters)?;
         let is_whole = matches!(self.source, Source::Rows) && filters.is_empty() && self.table.is_current();
         let exact_rows = is_whole.then(|| self.table.object().row_count() as usize);
         Ok(Arc::new(ScanExec::new(label, shown, tasks, session.config(), exact_rows)))

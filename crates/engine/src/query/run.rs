@@ -11,11 +11,14 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_planner::PhysicalPlanner;
 use evenkeel_corrections::{Check, stoppable_windows};
 use evenkeel_spill::Thrift;
+use evenkeel_tuning::order_joins;
 use futures::stream::iter;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
+use super::sample::StoredTables;
 use super::{Heading, Resolver, dispatch};
 use crate::sql::{PlannedQuery, Query};
 use crate::work::Shared;
@@ -113,7 +116,8 @@ fn start(db: &Arc<Shared>, session: &SessionState, plan: &LogicalPlan, thrift: T
     let check: Check = Arc::new(move || Ok(interrupt.as_ref().map_or(Ok(()), |interrupt| interrupt.check())?));
     let plan = stoppable_windows(plan, &check)?;
     let session = fitted(db, session, &plan)?;
-    let physical = db.block_on(session.query_planner().create_physical_plan(&plan, &*session))?;
+    let plan = order_joins(plan, &*session, &StoredTables { session: &session, large_rows: db.large_rows() })?;
+    let physical = db.block_on(evenkeel_tuning::planner().create_physical_plan(&plan, &*session))?;
     let schema = physical.schema();
     let stream = db.budget.execute(physical, session.config(), session.runtime_env(), thrift)?;
     // Many rows can share one long text, until whoever takes them copies it for each.

@@ -58,7 +58,8 @@ impl Wave {
         let mut teams = std::mem::take(self).teams;
         teams.retain(|team| !team.is_empty());
         let threads = work.db.refresh_threads.min(teams.len());
-        if threads < 2 {
+        // A simulation forks and merges too, on its one thread.
+        if teams.len() < 2 || (threads < 2 && !work.db.is_serial) {
             return teams.iter().try_for_each(|team| refresh_in_turn(work, team));
         }
         let start = Work { notices: Vec::new(), ..work.clone() };

@@ -10,6 +10,7 @@ use datafusion::execution::SessionState;
 use evenkeel_error::interrupt::STACK_BYTES;
 use evenkeel_spill::Budget;
 use evenkeel_store::{ObjectId, Store};
+use evenkeel_tuning::{FollowLead, QuickerSteps};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 
@@ -23,6 +24,7 @@ use crate::{Result, sql};
 /// Each refresh may take an eighth of the memory limit for one step, and holds several steps.
 const MOST_REFRESH_THREADS: usize = 4;
 const BYTES_PER_REFRESH_THREAD: usize = 1 << 30;
+const LARGE_PAGES: usize = 4;
 
 pub(crate) struct Shared {
     pub store: Store,
@@ -31,6 +33,8 @@ pub(crate) struct Shared {
     pub page_rows: usize,
     /// How many views of one commit may refresh at once.
     pub refresh_threads: usize,
+    /// Whether all work stays on the caller's thread.
+    pub is_serial: bool,
     pub max_cell_rows: i64,
     pub connectors: Option<Arc<dyn Connectors>>,
     pub cluster: Option<Arc<dyn Cluster>>,
@@ -56,11 +60,12 @@ pub(crate) trait SelfDescription {
     fn functions(self: Arc<Self>, name: &str) -> Vec<sql::CatalogFunction>;
 }
 
-/// The two things that a query can read, and that take queries to make. The database passes them in.
+/// What the layers above give to a query: two things that it can read and that take queries to make, and its scans.
 pub(crate) struct Above {
     /// A fork of a transaction in which the views have caught up with its writes.
     pub settled: fn(&Work) -> Result<Work>,
     pub describe: fn(&Work) -> Arc<dyn SelfDescription>,
+    pub follow_lead: FollowLead,
 }
 
 /// Spaces out the upkeep that would cost too much after every commit.
@@ -98,6 +103,7 @@ impl Shared {
             rayon::current_num_threads().min(store.memory_limit / BYTES_PER_REFRESH_THREAD).min(MOST_REFRESH_THREADS);
         Ok(Self {
             refresh_threads: if is_serial { 1 } else { refresh_threads },
+            is_serial,
             memory_limit: store.memory_limit,
             budget: Budget::new(store.memory_limit, rayon::current_num_threads()),
             page_rows: store.page_rows,
@@ -134,13 +140,23 @@ impl Shared {
         }
     }
 
+    /// From this many rows on, a scan makes its plan worth tuning.
+    pub fn large_rows(&self) -> usize {
+        self.page_rows * LARGE_PAGES
+    }
+
     /// DataFusion's state for a time zone. It has no clock, so it must not run `now()`.
     pub fn session(&self, zone: &str) -> Result<Arc<SessionState>> {
         let mut sessions = self.sessions.lock();
         if let Some(session) = sessions.get(zone) {
             return Ok(session.clone());
         }
-        let session = sql::session_state(zone, Arc::default(), self.budget.partitions())?;
+        let session = sql::session_builder(zone, Arc::default(), self.budget.partitions())?
+            .with_physical_optimizer_rule(Arc::new(QuickerSteps {
+                large_rows: self.large_rows(),
+                follow_lead: self.above.follow_lead,
+            }))
+            .build();
         Ok(sessions.entry(zone.to_owned()).or_insert(Arc::new(session)).clone())
     }
 }

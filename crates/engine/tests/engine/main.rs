@@ -22,4 +22,5 @@ mod model;
 mod released;
 mod sandbox;
 mod slt;
+mod tuned;
 mod views;

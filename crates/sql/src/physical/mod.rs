@@ -1,6 +1,5 @@
-//! Steps that we add to physical plans: to stop a statement sooner, and to group faster.
+//! Steps that we add to physical plans, to stop a statement sooner.
 
-mod few_groups;
 mod stop_joins;
 
 use std::sync::Arc;
@@ -16,7 +15,6 @@ pub fn physical_rules(is_for_cluster: bool) -> Vec<PhysicalRule> {
     let mut rules = evenkeel_corrections::physical_rules(is_for_cluster, vec![yielding]);
     if !is_for_cluster {
         rules.push(physical_rule("CheckInJoinFilters", stop_joins::check_in_filter));
-        rules.push(physical_rule("GroupFewValues", few_groups::group_few_values));
     }
     rules
 }

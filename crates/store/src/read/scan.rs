@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::buffer::BooleanBuffer;
 use roaring::RoaringBitmap;
 
 use super::arrival;
@@ -12,7 +13,7 @@ use crate::parts::Part;
 use crate::record::Kind;
 use crate::segment::Class;
 use crate::system::{self, *};
-use crate::{Column, Frame, Result, ZoneStats};
+use crate::{Column, Error, Frame, Result, ZoneStats};
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: u64 = 4 << 20;
@@ -57,6 +58,58 @@ impl Task {
         let own = piece.clone();
         let open = move || own.table.scan_part(own.index, &own.part, &columns, &own.ranges);
         Self { piece: Some(piece), ..Self::new(rows, open) }
+    }
+
+    /// Up to `rows` neighbouring rows from its `start`th on, masked ones too. `None` unless it is a plain scan.
+    pub fn excerpt(&self, start: usize, rows: usize, columns: &[Column]) -> Result<Option<Frame>> {
+        let Some(piece) = &self.piece else { return Ok(None) };
+        let mut ahead = start as u32;
+        for range in &piece.ranges {
+            let first = range.start + ahead;
+            if first < range.end {
+                let wanted = first..range.end.min(first + rows as u32);
+                return piece.part.segment.read(&piece.table.context, columns, &[wanted]).map(Some);
+            }
+            ahead -= range.len() as u32;
+        }
+        Ok(None)
+    }
+
+    /// A task that reads `columns` of only those rows which `test` picks, given their `tested` columns. `None` if that
+    /// is more than one row in `rarity`, or if this is no plain scan.
+    pub fn picking<E: From<Error>>(
+        &self,
+        columns: &[Column],
+        tested: &[Column],
+        rarity: usize,
+        test: impl Fn(&Frame) -> Result<BooleanBuffer, E>,
+    ) -> Result<Option<Self>, E> {
+        let Some(Piece { table, index, part, ranges }) = self.piece() else { return Ok(None) };
+        let mut rows = ranges.iter().cloned().flatten();
+        let mut picked: Vec<Range<u32>> = Vec::new();
+        let mut count = 0;
+        for frame in part.segment.batches(&table.context, tested, ranges, BATCH_ROWS)? {
+            let picks = test(&frame?)?;
+            count += picks.count_set_bits();
+            if count * rarity > self.rows {
+                return Ok(None);
+            }
+            let mut passed = 0;
+            for place in picks.set_indices() {
+                let Some(row) = rows.nth(place - passed) else { break };
+                passed = place + 1;
+                match picked.last_mut() {
+                    Some(last) if last.end == row => last.end += 1,
+                    _ => picked.push(row..row + 1),
+                }
+            }
+            if passed < picks.len() {
+                rows.nth(picks.len() - passed - 1);
+            }
+        }
+        table.count_read(self.rows - count);
+        let piece = Piece { table: table.clone(), index: *index, part: part.clone(), ranges: picked };
+        Ok(Some(Self::of_piece(piece, columns.into())))
     }
 
     /// A task that makes one frame.
