@@ -202,3 +202,15 @@ fn a_scan_that_picks_its_rows_first_finds_them_all() {
         assert_eq!(client.run(&format!("{totals} {quick}")), client.run(&format!("{totals} {plain}")), "{quick}");
     }
 }
+
+/// Nearly all of the first rows have the wanted key, so they pass untested. Of the other key's rows, only the last count.
+#[test]
+fn a_group_that_lost_some_rows_to_a_join_is_not_computed_with() {
+    let mut client = Sandbox::new(Config::default().miniature()).client();
+    client.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, k INT, x INT); CREATE TABLE wanted (k INT); INSERT INTO wanted VALUES (1);
+         INSERT INTO t SELECT value, 1 + (value >= 2000)::INT, (value < 2000 OR value >= 3900)::INT FROM range(4000)",
+    );
+    let query = "SELECT share FROM wanted JOIN (SELECT k, 4000 / sum(x) AS share FROM t GROUP BY k) s USING (k)";
+    assert_eq!(client.run(&format!("SELECT share::INT FROM ({query})")), [["2"]]);
+}

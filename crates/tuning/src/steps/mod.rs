@@ -18,6 +18,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::aggregates::AggregateOutputMode::Final;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
@@ -92,6 +93,8 @@ impl Walk<'_> {
         if self.rule.is_large_scan(&step) && !tests.is_empty() {
             return Ok(sieve::over(self.rule.following(step, &lead)?, tests, lead));
         }
+        let gives_groups = step.downcast_ref::<AggregateExec>().is_some_and(|it| it.mode().output_mode() == Final);
+        let mut of_groups = if gives_groups { tests.clone() } else { Vec::new() };
         let mut passed = descent::pass_down(&step, tests);
         if let Some(filter) = step.downcast_ref::<FilterExec>().filter(|filter| filter.fetch().is_none()) {
             let tests = passed.swap_remove(0);
@@ -110,7 +113,9 @@ impl Walk<'_> {
         for key in keys.into_iter().filter(|key| key.test.is_placed()) {
             inputs[0] = key.collect_from(inputs[0].clone());
         }
-        quicker(replace_children_if_necessary(step, inputs)?)
+        let step = quicker(replace_children_if_necessary(step, inputs)?)?;
+        of_groups.retain(KeyTest::is_placed);
+        Ok(if of_groups.is_empty() { step } else { sieve::over_groups(step, of_groups) })
     }
 }
 

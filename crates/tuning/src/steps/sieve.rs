@@ -33,14 +33,32 @@ struct Sieve {
     projection: Option<Vec<usize>>,
     schema: SchemaRef,
     lead: LeadSlot,
+    /// Whether a test of keys may be left to its join.
+    may_skip_keys: bool,
 }
 
 /// Tests the rows of a scan that has no filter.
 pub(super) fn over(scan: Plan, keys: Vec<KeyTest>, lead: LeadSlot) -> Plan {
     let note = format!("FilterExec: {}", place(&keys, &scan));
     let simple = keys.into_iter().map(has_key).collect();
-    let sieve = Sieve { simple, others: Vec::new(), projection: None, schema: scan.schema(), lead };
+    let sieve =
+        Sieve { simple, others: Vec::new(), projection: None, schema: scan.schema(), lead, may_skip_keys: true };
     StandIn::over(scan, note, sieve)
+}
+
+/// A scan tests its rows only while that pays, so a group without a match may have lost some of its rows and not all.
+/// Such a group must go before anything computes with it, and divides by its sum of zero.
+pub(super) fn over_groups(aggregate: Plan, keys: Vec<KeyTest>) -> Plan {
+    let note = format!("FilterExec: {}", place(&keys, &aggregate));
+    let sieve = Sieve {
+        simple: keys.into_iter().map(has_key).collect(),
+        others: Vec::new(),
+        projection: None,
+        schema: aggregate.schema(),
+        lead: LeadSlot::default(),
+        may_skip_keys: false,
+    };
+    StandIn::over(aggregate, note, sieve)
 }
 
 pub(super) fn in_place_of(filter: &FilterExec, input: Plan, keys: Vec<KeyTest>, lead: LeadSlot) -> Plan {
@@ -54,7 +72,7 @@ pub(super) fn in_place_of(filter: &FilterExec, input: Plan, keys: Vec<KeyTest>, 
         }
     }
     let projection = filter.projection().as_ref().map(|kept| kept.to_vec());
-    let sieve = Sieve { simple, others, projection, schema: filter.schema(), lead };
+    let sieve = Sieve { simple, others, projection, schema: filter.schema(), lead, may_skip_keys: true };
     StandIn::in_place_of(Arc::new(filter.clone()), input, note, sieve)
 }
 
@@ -78,7 +96,8 @@ impl Sieve {
         let mut tried = Vec::new();
         for condition in &self.simple {
             let passed = condition.passing(batch, &all)?.count_set_bits();
-            if !matches!(condition, Simple::OfColumn(_, ColumnTest::HasKey(_))) || passed * 10 <= all.len() * 9 {
+            let may_skip = self.may_skip_keys && matches!(condition, Simple::OfColumn(_, ColumnTest::HasKey(_)));
+            if !may_skip || passed * 10 <= all.len() * 9 {
                 tried.push((passed, condition));
             }
         }
