@@ -28,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "cdc": lambda bench: jobs.beside_peers(bench, "cdc"),
     "snapshot": lambda bench: jobs.beside_peers(bench, "snapshot"),
     "receipts": lambda bench: jobs.beside_peers(bench, "receipts"),
+    "memory": jobs.within_memory,
     "limits": limits.under_a_limit,
     "growth": growth.larger_table,
     "shapes": shapes.one_row,
