@@ -2,6 +2,9 @@
 //!
 //! Integer keys are packed into one number with the row's index in its low bits: rows (7, 2) and (9, 0), whose
 //! columns span 7..=9 and 0..=2, become 0 * 3 + 2 and 2 * 3 + 0. Other keys go through Arrow's row encoding.
+//!
+//! `bench/run snapshot` takes 3.0 seconds of processor time in user mode. It takes 3.3 without the dense sort, 4.0 with
+//! the standard library's sort in place of the radix sort too, and 20.6 with Arrow's `lexsort_to_indices`.
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::ScalarBuffer;

@@ -2,6 +2,9 @@
 //!
 //! When that ends, or memory is refused, the state so far is passed on and DataFusion's own operator takes the rest. The
 //! final stage merges both.
+//!
+//! With DataFusion's operator alone, TPC-H's query 1 takes 1.2 times as long, query 13 1.5 times and query 18 1.8 times
+//! (`bench/run queries --scale 2`).
 
 mod integers;
 mod texts;
