@@ -22,6 +22,7 @@ SETS = {"none": [], **{name: [name] for name in VIEWS}, "all five": list(VIEWS)}
 SETTINGS = ["shared_preload_libraries=pg_ivm", "shared_buffers=3GB", "work_mem=256MB", "maintenance_work_mem=1GB",
             "jit=off", "random_page_cost=1.1", "checkpoint_timeout=1h", "wal_level=replica"]
 COPIED_FROM_ROWS = 500
+PRIMARY_KEYS = {table: f"PRIMARY KEY ({', '.join(key)})" for table, key in KEYS.items()}
 
 Step = Callable[[], object]
 
@@ -61,6 +62,9 @@ class Server(ABC):
             self.client.execute(statement.encode(), prepare=False)
 
     @abstractmethod
+    def fill(self, shop: Shop) -> None: ...
+
+    @abstractmethod
     def create(self, views: list[str]) -> None: ...
 
     @abstractmethod
@@ -72,6 +76,10 @@ class Server(ABC):
 
 
 class Evenkeel(Server):
+    def fill(self, shop: Shop) -> None:
+        self.run(*(f"CREATE TABLE {table} ({columns}, {PRIMARY_KEYS[table]})" for table, columns in TABLES.items()),
+                 *shop.fill())
+
     def create(self, views: list[str]) -> None:
         self.run("OPTIMIZE", *(f"CREATE MATERIALIZED VIEW {view} AS {VIEWS[view]}" for view in views))
 
@@ -93,6 +101,11 @@ class Evenkeel(Server):
 
 
 class PgIvm(Server):
+    def fill(self, shop: Shop) -> None:
+        self.run("CREATE EXTENSION pg_ivm",
+                 *(f"CREATE TABLE {table} ({columns}) WITH (fillfactor = 90)" for table, columns in TABLES.items()),
+                 *shop.fill(), *(f"ALTER TABLE {table} ADD {key}" for table, key in PRIMARY_KEYS.items()))
+
     def create(self, views: list[str]) -> None:
         for view in views:
             kept, name = KEPT[view], f"kept_{view}"
@@ -150,11 +163,8 @@ def beside_pg_ivm(bench: Bench) -> None:
           servers.postgres(*SETTINGS, programs=Path(os.environ["PG_IVM_BIN"])) as peer_url,
           psycopg.connect(own_url, autocommit=True) as own_client, psycopg.connect(peer_url, autocommit=True) as peer_client):
         own, peer = Evenkeel(own_client), PgIvm(peer_client)
-        keys = {table: f"PRIMARY KEY ({', '.join(KEYS[table])})" for table in TABLES}
-        own.run(*(f"CREATE TABLE {table} ({columns}, {keys[table]})" for table, columns in TABLES.items()), *shop.fill())
-        peer.run("CREATE EXTENSION pg_ivm",
-                 *(f"CREATE TABLE {table} ({columns}) WITH (fillfactor = 90)" for table, columns in TABLES.items()),
-                 *shop.fill(), *(f"ALTER TABLE {table} ADD {key}" for table, key in keys.items()))
+        own.fill(shop)
+        peer.fill(shop)
         ratios: dict[str, list[float]] = {}
         for label, views in SETS.items():
             for kind, (ours, theirs) in _compare([own, peer], shop.series(bench.runs), views).items():

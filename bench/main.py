@@ -10,6 +10,7 @@ import catalog
 import embedded
 import files
 import growth
+import in_memory
 import jobs
 import latency
 import limits
@@ -34,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     "shapes": shapes.one_row,
     "commits": latency.small_commits,
     "live": live.beside_pg_ivm,
+    "dbsp": in_memory.beside_dbsp,
     "small": small.small_transactions,
     "assertions": assertions.beside_a_view,
     "lookup": latency.single_rows,
