@@ -9,14 +9,20 @@ const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 const DEFAULT_MILLIS: std::ffi::c_long = 1000;
 
 const SMALL_LIMIT: usize = 1 << 30;
+const LARGE_LIMIT: usize = 3 << 30;
 
-/// Keeps freed memory for ten seconds, not one: faulting it in again took a tenth of a series of loads. Under a small
-/// limit it goes back almost at once, since it would add half the limit to the peak.
+/// Keeps freed memory for ten seconds, not one: faulting it in again took a tenth of a series of loads. That adds up
+/// to 400 MB to the peak, so it needs a large limit, or none. Under a small limit, freed memory goes back almost at
+/// once, since even one second would add half the limit.
 ///
 /// Call it before any thread starts. `MIMALLOC_PURGE_DELAY` overrides the delay.
 pub fn tune_for(memory_limit: Option<usize>) {
     let is_small = memory_limit.is_some_and(|limit| limit < SMALL_LIMIT);
-    let millis = if is_small { 50 } else { 10 * DEFAULT_MILLIS };
+    let millis = match memory_limit {
+        Some(0..SMALL_LIMIT) => 50,
+        Some(SMALL_LIMIT..LARGE_LIMIT) => DEFAULT_MILLIS,
+        _ => 10 * DEFAULT_MILLIS,
+    };
     // SAFETY: they read and write a global setting, and no other thread runs yet.
     unsafe {
         if libmimalloc_sys::mi_option_get(PURGE_DELAY) == DEFAULT_MILLIS {
