@@ -71,7 +71,7 @@ pub(crate) fn preview(db: &Arc<Shared>, project: &Project, choices: &Choices) ->
         }
     }
     for change in &mut plan.changes {
-        change.preview = Some(preview::rows(&before, &after, change)?);
+        change.add_preview(preview::rows(&before, &after, change)?);
     }
     Ok(plan)
 }

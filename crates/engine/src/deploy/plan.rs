@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::choices::{Wish, flag};
 use super::finding::{Action, Finding, Findings, Verdict, shown};
-use super::preview::Preview;
+use super::preview::{Preview, Sample};
 use super::project::Definition;
 use super::{Choices, Project};
 use crate::sql::ObjectKind;
@@ -49,8 +49,22 @@ pub(super) struct Change {
     pub flags: Vec<String>,
     /// The flags that were given for it.
     pub chosen: Vec<String>,
-    #[serde(flatten)]
-    pub preview: Option<Preview>,
+    /// This and the rest are a preview's. They are no struct of their own, since serde cannot flatten raw JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows_added: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows_removed: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_added: Option<Vec<Sample>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_removed: Option<Vec<Sample>>,
+}
+
+/// What `plan --json` prints.
+#[derive(Serialize)]
+struct Summary<'a> {
+    changes: &'a [Change],
+    adopted: &'a [String],
 }
 
 impl Plan {
@@ -114,7 +128,8 @@ impl Plan {
 
     /// `{"changes": [...]}`, as `evenkeel plan --json` prints it.
     pub fn to_json(&self) -> String {
-        format!("{:#}", serde_json::json!({ "changes": self.changes, "adopted": self.adopted }))
+        // Nothing in it can fail to be written.
+        serde_json::to_string_pretty(&Summary { changes: &self.changes, adopted: &self.adopted }).unwrap_or_default()
     }
 
     /// Refuses a plan that needs a replay or an acknowledgement which was not chosen.
@@ -241,8 +256,18 @@ impl Change {
             warnings,
             flags,
             chosen,
-            preview: None,
+            rows_added: None,
+            rows_removed: None,
+            sample_added: None,
+            sample_removed: None,
         }
+    }
+
+    pub(super) fn add_preview(&mut self, preview: Preview) {
+        self.rows_added = Some(preview.rows_added);
+        self.rows_removed = Some(preview.rows_removed);
+        self.sample_added = Some(preview.sample_added);
+        self.sample_removed = Some(preview.sample_removed);
     }
 }
 

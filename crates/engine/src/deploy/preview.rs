@@ -5,8 +5,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::functions_aggregate::expr_fn::sum;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit};
-use serde::{Deserialize, Serialize};
-use serde_json::value::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::finding::shown;
 use super::plan::Change;
@@ -18,13 +17,16 @@ use crate::{Result, catalog};
 const SAMPLES: usize = 5;
 const WEIGHT: &str = "\u{1}weight";
 
+/// A row as JSON. It stays text, since parsing it would round its decimals to floats.
+pub(super) type Sample = Box<RawValue>;
+
 /// A row that changes counts as one removed and one added.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Preview {
     pub rows_added: u64,
     pub rows_removed: u64,
-    pub sample_added: Vec<Value>,
-    pub sample_removed: Vec<Value>,
+    pub sample_added: Vec<Sample>,
+    pub sample_removed: Vec<Sample>,
 }
 
 pub(super) fn rows(before: &Work, after: &Work, change: &Change) -> Result<Preview> {
@@ -62,7 +64,7 @@ pub(super) fn rows(before: &Work, after: &Work, change: &Change) -> Result<Previ
             *count += weight.unsigned_abs();
             if samples.len() < SAMPLES {
                 let text = evenkeel_formats::json_rows(&batch.slice(row, 1))?.concat();
-                samples.push(serde_json::from_str(&text).unwrap_or(Value::String(text)));
+                samples.push(serde_json::from_str(&text).or_else(|_| to_raw_value(&text))?);
             }
         }
     }

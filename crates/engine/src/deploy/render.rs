@@ -16,11 +16,11 @@ impl fmt::Display for Change {
             line("because", &self.reason)?;
         }
         self.downstream.iter().try_for_each(|effect| line("downstream", effect))?;
-        if let Some(preview) = &self.preview {
-            line("rows", &format!("{} added, {} removed", preview.rows_added, preview.rows_removed))?;
-            for (sign, rows) in [('+', &preview.sample_added), ('-', &preview.sample_removed)] {
-                rows.iter().try_for_each(|row| line("", &format!("{sign} {row}")))?;
-            }
+        if let Some((added, removed)) = self.rows_added.zip(self.rows_removed) {
+            line("rows", &format!("{added} added, {removed} removed"))?;
+        }
+        for (sign, rows) in [('+', &self.sample_added), ('-', &self.sample_removed)] {
+            rows.iter().flatten().try_for_each(|row| line("", &format!("{sign} {row}")))?;
         }
         self.warnings.iter().try_for_each(|warning| line("warning", warning))?;
         line("with", &self.chosen.join(" "))?;

@@ -4,7 +4,7 @@ mod concurrent;
 mod edits;
 mod golden;
 
-use evenkeel_engine::{Choices, Plan, Project};
+use evenkeel_engine::{Choices, Config, Plan, Project};
 
 use crate::sandbox::Sandbox;
 
@@ -29,4 +29,16 @@ fn choices<'a>(words: impl IntoIterator<Item = &'a str>) -> Choices {
 
 fn changes(plan: &Plan) -> Vec<serde_json::Value> {
     serde_json::from_str::<serde_json::Value>(&plan.to_json()).unwrap()["changes"].as_array().unwrap().clone()
+}
+
+#[test]
+fn a_preview_keeps_every_digit_as_text_as_json_and_once_saved() {
+    let sandbox = Sandbox::new(Config::default());
+    let view = "CREATE VIEW v AS SELECT 12345678901234567890.10::DECIMAL(38, 2) AS total, 1 AS n";
+    let plan = sandbox.open().preview(&project(&sandbox, view), &Choices::default()).unwrap();
+    plan.save(&sandbox.path("plan.json")).unwrap();
+    let saved = Plan::load(&sandbox.path("plan.json")).unwrap();
+    for shown in [plan.to_string(), plan.to_json(), saved.to_string()] {
+        assert!(shown.contains(r#"{"total":12345678901234567890.10,"n":1}"#), "{shown}");
+    }
 }
