@@ -11,6 +11,7 @@ use super::copier::Copier;
 use super::copy::Stage;
 use super::notes::{FreshStart, Saved};
 use super::review::refuse_to_begin;
+use super::usual::Usual;
 use super::{End, Event, Mirror, Preflight, Purpose, Shape, Upstream};
 use crate::fault::{Fault, Result, stuck};
 use crate::run::Run;
@@ -73,8 +74,9 @@ struct Follower<'a> {
     proved: Option<String>,
     rests_until: Instant,
     committed: Last<Saved>,
-    /// How long the last commit took. Changes wait no longer than that, so commits take at most half of the time.
-    commit_time: Duration,
+    digest_time: Usual,
+    /// Changes wait no longer than a commit takes, so commits take about half of the time at most.
+    commit_time: Usual,
     /// With the start of the copies that it was for.
     checkpoint: Option<Last<Instant>>,
     oldest_change: Option<Instant>,
@@ -205,7 +207,8 @@ impl<'a> Follower<'a> {
             proved: None,
             rests_until: Instant::now(),
             committed: Last::now(saved),
-            commit_time: SHORT_BATCH,
+            digest_time: Usual::default(),
+            commit_time: Usual::default(),
             checkpoint: None,
             oldest_change: None,
         })
@@ -337,7 +340,7 @@ impl<'a> Follower<'a> {
         let is_behind = self.probe.as_ref().is_some_and(|it| self.run.is_once || it.started.elapsed() > PROBE_PERIOD);
         let has_waited = self.oldest_change.is_some_and(|since| match is_behind {
             true => since.elapsed() >= LONG_BATCH,
-            false => is_idle || since.elapsed() >= self.commit_time.min(SHORT_BATCH),
+            false => is_idle || since.elapsed() >= self.commit_time.at_most(SHORT_BATCH),
         });
         let is_fresh = self.mirror.notes.fresh_start.is_some();
         let is_due = has_waited || self.mirror.has_whole_draft() || is_fresh || self.is_position_owed()?;
@@ -360,12 +363,15 @@ impl<'a> Follower<'a> {
         }
         let started = Instant::now();
         let digest = self.upstream.digest(&self.mirror)?;
+        let digested = Instant::now();
+        self.digest_time.note(digested - started);
         if self.proved.as_ref() != Some(&digest) {
             let shapes = self.upstream.catalog(&self.mirror.all_known())?;
             self.judge(&shapes)?;
             self.proved = Some(digest);
         }
-        self.rests_until = Instant::now() + started.elapsed() * REST_AFTER_PROOF;
+        let cost = self.digest_time.at_most(digested - started) + digested.elapsed();
+        self.rests_until = Instant::now() + cost * REST_AFTER_PROOF;
         Ok(())
     }
 
@@ -383,7 +389,7 @@ impl<'a> Follower<'a> {
         self.mirror.commit(self.run, &saved, is_complete.then_some(time))?;
         self.upstream.acknowledge(saved.position.number);
         self.committed = Last::now(saved);
-        self.commit_time = started.elapsed();
+        self.commit_time.note(started.elapsed());
         self.oldest_change = None;
         if !self.mirror.is_copying && self.run.status.state == State::Copying {
             self.run.wait_for(&[]);

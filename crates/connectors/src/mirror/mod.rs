@@ -35,6 +35,7 @@ mod shape;
 mod table;
 mod tables;
 mod upstream;
+mod usual;
 
 pub use self::audit::Spelling;
 pub use self::compare::compare;
