@@ -11,7 +11,7 @@ use crate::{ColumnId, Hold, Object, Version};
 pub(crate) struct Updates {
     /// The last write of any other kind.
     since: Version,
-    /// The last write after that which changed each column.
+    /// The last write after that which may have changed each column.
     columns: BTreeMap<ColumnId, Version>,
 }
 

@@ -12,7 +12,7 @@ use crate::read::Address;
 use crate::record::Reason;
 use crate::segment::Class;
 use crate::system::{self, *};
-use crate::{ColumnId, Error, Frame, ObjectId, Result, Table, Transaction, Truncate, position};
+use crate::{Column, ColumnId, Error, Frame, ObjectId, Result, Table, Transaction, Truncate, position};
 
 /// One write to one table, shared by the threads that work on its chunks.
 pub(super) struct Writing<'a> {
@@ -24,9 +24,11 @@ pub(super) struct Writing<'a> {
     /// Rows staged before this ordinal were truncated by a log that has no positions.
     pub truncated_before: i64,
     pub compared: Mutex<Compared>,
+    /// Columns that are dear to read, and of which no holder asks whether they have changed.
+    pub unwatched: Vec<ColumnId>,
 }
 
-/// The changes that have been compared with their key's row in every column, and the columns in which any differed.
+/// The changes that have been compared with their key's row, and the columns in which any may differ.
 #[derive(Default)]
 pub(super) struct Compared {
     pub changes: usize,
@@ -42,7 +44,8 @@ impl<'a> Writing<'a> {
     pub fn starting_at(table: &'a Table, first_ordinal: i64, staged_rows: i64) -> Self {
         let next_ordinal = AtomicI64::new(first_ordinal + staged_rows);
         let output = Output::new(table);
-        Self { table, output, first_ordinal, next_ordinal, truncated_before: 0, compared: Mutex::default() }
+        let compared = Mutex::default();
+        Self { table, output, first_ordinal, next_ordinal, truncated_before: 0, compared, unwatched: Vec::new() }
     }
 
     pub fn new_ordinals(&self, count: usize) -> std::ops::Range<i64> {
@@ -97,6 +100,7 @@ impl Transaction {
         let linked = self.prepare_inheritance(id, staged, &mut applied)?;
         let table = self.table(id)?;
         let mut writing = Writing::new(&table, self, staged.notes.rows);
+        writing.unwatched = self.unwatched_columns(&table);
         let blank_truncates = staged.notes.truncates.iter().filter(|(_, at, _)| at.is_empty() || !table.def.keyed);
         writing.truncated_before = blank_truncates.map(|(rows, ..)| writing.first_ordinal + rows).max().unwrap_or(0);
         let outcomes = staged.sorted.map(|index, chunk| {
@@ -120,6 +124,21 @@ impl Transaction {
         }
         writing.install(self)?;
         Ok(applied)
+    }
+
+    /// Text and nested values are dear, since a whole page is decompressed for each.
+    fn unwatched_columns(&self, table: &Table) -> Vec<ColumnId> {
+        let id = table.object.id;
+        let is_dear = |column: &&Column| !column.data_type.is_primitive() && !table.def.key.contains(&column.id);
+        let mut unwatched: Vec<ColumnId> = table.def.columns.iter().filter(is_dear).map(|column| column.id).collect();
+        let holds = self.state().holders(id).flat_map(|holder| &holder.progress.holds).filter(|hold| hold.table == id);
+        for watched in holds.filter_map(|hold| hold.columns.as_ref()) {
+            if unwatched.is_empty() {
+                break;
+            }
+            unwatched.retain(|column| !watched.contains(column));
+        }
+        unwatched
     }
 
     /// Refills rows whose old keys' changes have now arrived. Returns the records of keys that key changes link.

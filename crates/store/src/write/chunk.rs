@@ -13,7 +13,7 @@ use crate::record::Kind;
 use crate::segment::Class;
 use crate::sort::{Order, group_starts};
 use crate::system::{self, *};
-use crate::{Column, Frame, KeySet, Result, position};
+use crate::{Column, ColumnId, Frame, KeySet, Result, position};
 
 /// From this many on, a column is read only for the rows that the columns before it have not told apart.
 const MANY_CONTENDERS: usize = 64;
@@ -126,19 +126,33 @@ impl Writing<'_> {
             self.table.equal_pairs(chunk, contenders, values)?.iter().for_each(|hit| same[hit.key as usize] = true);
             return Ok(same);
         }
-        let changes = || contenders.iter().map(|hit| hit.key as usize);
-        changes().for_each(|change| same[change] = true);
-        let stored = self.table.gather(&contenders.iter().map(|hit| hit.address).collect::<Vec<_>>(), values)?;
+        contenders.iter().for_each(|hit| same[hit.key as usize] = true);
+        let is_unwatched = |column: &Column| self.unwatched.contains(&column.id);
+        let (unwatched, others): (Vec<_>, Vec<_>) = values.iter().cloned().partition(is_unwatched);
+        let differing = self.tell_apart(chunk, contenders, &others, &mut same)?;
+        let alike: Vec<Hit> = contenders.iter().copied().filter(|hit| same[hit.key as usize]).collect();
+        self.tell_apart(chunk, &alike, &unwatched, &mut same)?;
         let mut compared = self.compared.lock();
         compared.changes += contenders.len();
-        for column in values {
-            let order = Order::new(&chunk.arrays(&[column.id])?, &stored.arrays(&[column.id])?)?;
-            for (_, change) in changes().enumerate().filter(|&(row, change)| order.cmp(change, row).is_ne()) {
-                same[change] = false;
-                compared.differing.insert(column.id);
-            }
-        }
+        compared.differing.extend(differing.iter().chain(&self.unwatched));
         Ok(same)
+    }
+
+    /// Clears `same` for the changes that differ from their stored rows in `columns`. Returns the columns in which any does.
+    fn tell_apart(&self, chunk: &Frame, pairs: &[Hit], columns: &[Column], same: &mut [bool]) -> Result<Vec<ColumnId>> {
+        let mut differing = Vec::new();
+        if pairs.is_empty() || columns.is_empty() {
+            return Ok(differing);
+        }
+        let stored = self.table.gather(&pairs.iter().map(|hit| hit.address).collect::<Vec<_>>(), columns)?;
+        for column in columns {
+            let order = Order::new(&chunk.arrays(&[column.id])?, &stored.arrays(&[column.id])?)?;
+            let changes = pairs.iter().map(|hit| hit.key as usize).enumerate();
+            let mut unequal = changes.filter(|&(row, change)| order.cmp(change, row).is_ne()).peekable();
+            differing.extend(unequal.peek().map(|_| column.id));
+            unequal.for_each(|(_, change)| same[change] = false);
+        }
+        Ok(differing)
     }
 
     /// The positions of the ended records of the `wanted` keys, by key: they tell a repeat from a late change.

@@ -187,3 +187,22 @@ fn a_long_transaction_keeps_few_segments() {
     assert_eq!(db.rows(id), [rows(0..100, 3), rows(100..300, 2)].concat());
     assert_eq!(feed(&db.table(id), ChangeKind::Detail, db.version() - 1).len(), 2000);
 }
+
+#[test]
+fn a_hold_moves_on_over_exactly_the_updates_that_leave_its_text_alone() {
+    let (db, id) = table();
+    let with_text = |n: i64, text: &str| frame(&[Row { big: Some(text.into()), ..row(1, n) }]);
+    db.write(id, with_text(0, "a"));
+    // Nobody watches the text yet, and it still tells a change from a repeat.
+    assert_eq!(db.write(id, with_text(0, "b")).updated, 1);
+    assert_eq!(db.write(id, with_text(0, "b")).unchanged, 1);
+
+    let holder = db.add(definition("holder", None));
+    let hold = Hold { columns: Some([BIG].into()), ..Hold::new(id, db.version(), None) };
+    let progress = Progress { holds: vec![hold.clone()], ..Progress::default() };
+    db.commit(|transaction| transaction.set_progress(holder, progress));
+    db.write(id, with_text(1, "b"));
+    assert_eq!(hold.reach(db.table(id).object()), db.version());
+    db.write(id, with_text(2, "c"));
+    assert_eq!(hold.reach(db.table(id).object()), hold.version);
+}
