@@ -68,6 +68,7 @@ pub(crate) struct Context {
     /// Of sorted runs in memory.
     pub sort_bytes: AtomicUsize,
     pub manifests_read: Arc<AtomicU64>,
+    pub footers_read: AtomicU64,
     pub watchers: Watchers,
 }
 
@@ -90,6 +91,7 @@ impl Context {
             latest: Latest::default(),
             sort_bytes: AtomicUsize::new(0),
             manifests_read: Arc::default(),
+            footers_read: AtomicU64::new(0),
             watchers: Watchers::default(),
         }
     }
@@ -215,6 +217,11 @@ impl Store {
     /// How often this handle has had to read a manifest.
     pub fn manifests_read(&self) -> u64 {
         self.context.manifests_read.load(Ordering::Relaxed)
+    }
+
+    /// How often this handle has had to read the footer of a data file.
+    pub fn footers_read(&self) -> u64 {
+        self.context.footers_read.load(Ordering::Relaxed)
     }
 
     pub fn now(&self) -> i64 {

@@ -12,6 +12,8 @@ use crate::Result;
 
 /// Fewer changed rows are not worth waking another thread for.
 const PARALLEL_ROWS: usize = 4096;
+/// Unless they lie in this many segments, each of which has its own pages to read.
+const PARALLEL_SEGMENTS: usize = 16;
 
 /// Forks of a transaction share it.
 #[derive(Default)]
@@ -79,7 +81,8 @@ impl Changes {
 }
 
 fn read(tasks: Vec<Task>, most_bytes: usize) -> Result<Option<Frame>> {
-    let is_small = tasks.iter().map(|task| task.rows).sum::<usize>() < PARALLEL_ROWS;
+    let rows: usize = tasks.iter().map(|task| task.rows).sum();
+    let is_small = rows < PARALLEL_ROWS && tasks.len() < PARALLEL_SEGMENTS;
     let taken = AtomicUsize::new(0);
     let fits = |frame: &Frame| taken.fetch_add(frame.size(), Ordering::Relaxed) <= most_bytes;
     let run = |tasks| Task::run(tasks).take_while(|it| it.as_ref().map_or(true, fits)).collect::<Result<Vec<_>, _>>();

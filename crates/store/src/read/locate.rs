@@ -139,7 +139,7 @@ impl KeySet {
         let is_index = segment.index().is_some_and(|index| std::ptr::eq(index, file));
         let with_places = is_index.then(|| [&self.columns[..], &[system::column(ROW)]].concat());
         let columns = with_places.as_ref().unwrap_or(&self.columns);
-        let keeps = file.keeps_pages(&stats, candidates.iter().map(|it| it.keys.len()).sum(), candidates.len());
+        let keeps = file.keeps_pages(context, candidates.iter().map(|it| it.keys.len()).sum(), candidates.len())?;
         // A batch at a time, so that the decoded keys are still in the processor's cache when they are searched.
         for batch in candidates.chunks(64) {
             let zones: Vec<usize> = batch.iter().map(|candidate| candidate.zone).collect();

@@ -11,7 +11,7 @@ use crate::system::ADDRESS;
 use crate::{Column, Frame, Result};
 
 /// Less work than this is not worth waking another thread for.
-const PARALLEL_ROWS: usize = 64;
+const PARALLEL_ROWS: usize = 32;
 
 /// A segment's place among the table's, and a row's place in the segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

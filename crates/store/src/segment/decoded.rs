@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use arrow::array::{Array, ArrayRef};
 
 use super::memo::Item;
-use super::{DataFile, Segment, ZoneStats};
+use super::{DataFile, Segment};
 use crate::store::Context;
 use crate::{Column, Frame, Result};
 
@@ -21,9 +21,11 @@ const READS_BEFORE_KEEPING: usize = 4;
 
 impl DataFile {
     /// Counts a read of so many `rows` in so many `zones`, and says whether it should go through the kept pages.
-    pub fn keeps_pages(&self, stats: &ZoneStats, rows: usize, zones: usize) -> bool {
-        rows * SPARSE <= zones * stats.rows_of(0).len()
-            && self.sparse_reads.fetch_add(zones, Ordering::Relaxed) >= READS_BEFORE_KEEPING * stats.zones()
+    pub fn keeps_pages(&self, context: &Context, rows: usize, zones: usize) -> Result<bool> {
+        let footer = self.footer(context)?;
+        let is_sparse = rows * SPARSE <= zones * footer.zones.rows_of(0).len();
+        let often = READS_BEFORE_KEEPING * footer.zones.zones();
+        Ok(is_sparse && footer.sparse_reads.fetch_add(zones, Ordering::Relaxed) >= often)
     }
 
     /// A frame for each of the ascending `zones`, with those of `columns` that the file has.
@@ -94,7 +96,7 @@ impl Segment {
             }
             places.push((zones.len() - 1, row as usize % zone_rows));
         }
-        if !file.keeps_pages(&stats, rows.len(), zones.len()) {
+        if !file.keeps_pages(context, rows.len(), zones.len())? {
             return Ok(taken);
         }
         for column in worth_keeping {

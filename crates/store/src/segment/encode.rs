@@ -14,7 +14,8 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::file::{BLOCK_BYTES, DataFile, Directory, FileRef, block_checksum, in_parquet, retype};
+use super::file::{BLOCK_BYTES, DataFile, FileRef, block_checksum, in_parquet, retype};
+use super::footer::Directory;
 use super::{ZoneStats, bloom};
 use crate::sort::group_starts;
 use crate::store::Context;

@@ -7,7 +7,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 #[derive(Clone)]
-pub(super) struct Fetched {
+pub(crate) struct Fetched {
     pub size: u64,
     /// By ascending offset.
     pub pieces: Vec<(u64, Bytes)>,

@@ -1,37 +1,29 @@
 //! Reads a data file: only the pages that are asked for, and none of them unchecked.
-//!
-//! Between its pages and Parquet's footer a file has three sections of our own: a directory, the zone statistics and a
-//! checksum for each block of what precedes them. The catalog holds the checksum of everything from there on.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{Array, ArrayData, ArrayRef, make_array};
 use arrow::datatypes::DataType::{self, Utf8View};
 use arrow::datatypes::Field;
 use bytes::{Buf, Bytes};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
-};
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelectionPolicy};
 use parquet::file::reader::ChunkReader;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::encode::parquet_schema;
 use super::fetched::Fetched;
+use super::footer::Footer;
 use super::memo::{FileId, Item};
 use super::pages::{self, ColumnReader, PageAt};
 use super::{ZoneStats, bloom, covering};
 use crate::folder::Folder;
-use crate::store::{Context, get_or_try_init};
+use crate::store::Context;
 use crate::{Column, ColumnId, Error, Frame, FrameIter, Result};
 
 pub(super) const BLOCK_BYTES: u64 = 4096;
-/// What an open file keeps for each column besides its bytes: the arrays of its zones, and its fields.
-const BYTES_PER_COLUMN: usize = 2048;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileRef {
@@ -42,16 +34,6 @@ pub(crate) struct FileRef {
     pub checksum: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Directory {
-    pub columns: Vec<Column>,
-    pub required: Vec<bool>,
-    pub sorted_by: Vec<ColumnId>,
-    pub zone_rows: u32,
-    /// The bytes of the Bloom filter over the first sort column; empty if there is none.
-    pub filter: Range<u64>,
-}
-
 #[derive(Debug)]
 pub(crate) struct DataFile {
     pub reference: FileRef,
@@ -59,18 +41,6 @@ pub(crate) struct DataFile {
     /// Set on a file that this process wrote, which it deletes again unless a commit takes it.
     staged_in: Option<Arc<Folder>>,
     committed: AtomicBool,
-    /// How many zones this process has read for just a few of their rows.
-    pub(super) sparse_reads: AtomicUsize,
-}
-
-#[derive(Debug)]
-struct Opened {
-    directory: Directory,
-    zones: Arc<ZoneStats>,
-    checksums: Bytes,
-    metadata: ArrowReaderMetadata,
-    /// The same, for reading text as string views.
-    with_views: OnceLock<ArrowReaderMetadata>,
 }
 
 fn unreadable(name: &str) -> Error {
@@ -83,11 +53,11 @@ pub(super) fn block_checksum(block: &[u8]) -> [u8; 4] {
 
 impl DataFile {
     pub fn new(reference: FileRef) -> Self {
-        Self { reference, id: FileId::new(), staged_in: None, committed: true.into(), sparse_reads: 0.into() }
+        Self { id: FileId::of(&reference), reference, staged_in: None, committed: true.into() }
     }
 
     pub fn staged(reference: FileRef, folder: Arc<Folder>) -> Self {
-        Self { reference, id: FileId::new(), staged_in: Some(folder), committed: false.into(), sparse_reads: 0.into() }
+        Self { id: FileId::of(&reference), reference, staged_in: Some(folder), committed: false.into() }
     }
 
     /// Leaves the file on disk when this is dropped.
@@ -101,40 +71,27 @@ impl DataFile {
         Ok(context.folder.read(file, &[range], is_sound)?.remove(0))
     }
 
-    fn open(&self, context: &Context) -> Result<Arc<Opened>> {
+    pub(super) fn footer(&self, context: &Context) -> Result<Arc<Footer>> {
         context.memo.get_or_load(self.id, Item::Footer, || {
-            let (FileRef { size, trailer, .. }, tail) = (&self.reference, self.tail(context)?);
-            let mut rest = tail.clone();
-            let [directory, zones, checksums] = [(); 3].map(|()| {
-                let length = rest.get_u64_le() as usize;
-                rest.split_to(length.next_multiple_of(8)).split_to(length)
-            });
-            let directory: Directory = serde_json::from_slice(&directory)?;
-            let metadata = ParquetMetaDataReader::new()
-                .with_column_index_policy(PageIndexPolicy::Skip)
-                .with_offset_index_policy(PageIndexPolicy::Required)
-                .parse_and_finish(&Fetched { size: *size, pieces: vec![(*trailer, tail)] })?;
-            let zones = ZoneStats::decode(zones, metadata.file_metadata().num_rows() as u32, directory.zone_rows)?;
-            let schema = Arc::new(parquet_schema(&directory.columns, &directory.required));
-            let bytes = (size - trailer) as usize + metadata.memory_size() + directory.columns.len() * BYTES_PER_COLUMN;
-            let metadata =
-                ArrowReaderMetadata::try_new(metadata.into(), ArrowReaderOptions::new().with_schema(schema))?;
-            Ok((Opened { directory, zones: zones.into(), checksums, metadata, with_views: OnceLock::new() }, bytes))
+            context.footers_read.fetch_add(1, Ordering::Relaxed);
+            let footer = Footer::parse(&self.reference, self.tail(context)?)?;
+            let bytes = footer.memory_size();
+            Ok((footer, bytes))
         })
     }
 
     pub fn columns(&self, context: &Context) -> Result<Vec<Column>> {
-        Ok(self.open(context)?.directory.columns.clone())
+        Ok(self.footer(context)?.directory.columns.clone())
     }
 
     /// `None` if the file lacks the column.
     pub(super) fn stored_type(&self, context: &Context, id: ColumnId) -> Result<Option<DataType>> {
-        let opened = self.open(context)?;
-        Ok(opened.directory.columns.iter().find(|column| column.id == id).map(|column| column.data_type.clone()))
+        let footer = self.footer(context)?;
+        Ok(footer.directory.columns.iter().find(|column| column.id == id).map(|column| column.data_type.clone()))
     }
 
     pub fn zones(&self, context: &Context) -> Result<Arc<ZoneStats>> {
-        Ok(self.open(context)?.zones.clone())
+        Ok(self.footer(context)?.zones.clone())
     }
 
     /// Tells, for a row of `values`, whether the file's first sort column may hold it. `None` without a filter.
@@ -143,12 +100,12 @@ impl DataFile {
         context: &Context,
         values: &'a ArrayRef,
     ) -> Result<Option<impl Fn(usize) -> bool + 'a>> {
-        let opened = self.open(context)?;
-        let range = &opened.directory.filter;
+        let footer = self.footer(context)?;
+        let range = &footer.directory.filter;
         let Some(hash) = bloom::hashes(values).filter(|_| !range.is_empty()) else { return Ok(None) };
         let filter = context.memo.get_or_load(self.id, Item::Filter, || {
             let bytes = (range.end - range.start) as usize;
-            Ok((self.fetch(context, &opened, vec![range.clone()])?.get_bytes(range.start, bytes)?, bytes))
+            Ok((self.fetch(context, &footer, vec![range.clone()])?.get_bytes(range.start, bytes)?, bytes))
         })?;
         Ok(Some(move |row| bloom::may_contain(&filter, hash(row))))
     }
@@ -156,13 +113,15 @@ impl DataFile {
     /// Reads the whole file afresh against its checksums.
     pub fn verified(&self, context: &Context) -> Result<impl std::io::Read + use<>> {
         context.folder.uncache(&self.reference.name);
-        let (fresh, everything) = (Self::new(self.reference.clone()), 0..self.reference.trailer);
-        let (_, pages) = fresh.fetch(context, &*fresh.open(context)?, vec![everything])?.pieces.remove(0);
-        Ok(pages.chain(fresh.tail(context)?).reader())
+        let tail = self.tail(context)?;
+        let footer = Footer::parse(&self.reference, tail.clone())?;
+        let everything = 0..self.reference.trailer;
+        let (_, pages) = self.fetch(context, &footer, vec![everything])?.pieces.remove(0);
+        Ok(pages.chain(tail).reader())
     }
 
-    fn fetch(&self, context: &Context, opened: &Opened, mut ranges: Vec<Range<u64>>) -> Result<Fetched> {
-        let checksums = &opened.checksums;
+    fn fetch(&self, context: &Context, footer: &Footer, mut ranges: Vec<Range<u64>>) -> Result<Fetched> {
+        let checksums = &footer.checksums;
         ranges.sort_unstable_by_key(|range| range.start);
         let mut blocks: Vec<Range<u64>> = Vec::new();
         for range in ranges {
@@ -199,14 +158,14 @@ impl DataFile {
         ranges: &[Range<u32>],
         batch_rows: usize,
     ) -> Result<FrameIter> {
-        let opened = self.open(context)?;
+        let footer = self.footer(context)?;
         let rows: Vec<_> = ranges.iter().filter(|r| !r.is_empty()).map(|r| r.start as usize..r.end as usize).collect();
-        let (metadata, as_views) = (opened.metadata.metadata(), columns.iter().any(|c| c.data_type == Utf8View));
-        let schema = metadata.file_metadata().schema_descr();
+        let as_views = columns.iter().any(|column| column.data_type == Utf8View);
+        let schema = footer.pages.metadata.file_metadata().schema_descr();
         let (mut own, mut others, mut roots, mut wanted) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for leaf in (0..schema.num_columns()).filter(|_| !rows.is_empty()) {
             let root = schema.get_column_root_idx(leaf);
-            let stored = &opened.directory.columns[root];
+            let stored = &footer.directory.columns[root];
             if columns.iter().all(|column| column.id != stored.id) {
                 continue;
             }
@@ -214,23 +173,23 @@ impl DataFile {
             let mut want = |pages: &[PageAt]| {
                 wanted.extend(pages.iter().flat_map(|page| [page.dictionary.clone(), page.bytes.clone()]));
             };
-            if let Some(reader) = ColumnReader::new(metadata, leaf, data_type, &rows) {
+            if let Some(reader) = ColumnReader::new(&footer.pages, leaf, data_type, &rows) {
                 want(&reader.pages);
                 own.push((stored.id, reader));
                 continue;
             }
-            want(&pages::locate(metadata, leaf, &rows).ok_or_else(|| unreadable(&self.reference.name))?);
+            want(&footer.pages.locate(leaf, &rows).ok_or_else(|| unreadable(&self.reference.name))?);
             if roots.last() != Some(&root) {
                 roots.push(root);
                 others.push((stored.id, stored.data_type.clone()));
             }
         }
         wanted.retain(|bytes| !bytes.is_empty());
-        let (file, name) = (self.fetch(context, &opened, wanted)?, self.reference.name.clone());
+        let (file, name) = (self.fetch(context, &footer, wanted)?, self.reference.name.clone());
         let mut rest = None;
         if !others.is_empty() {
-            let (metadata, (groups, selection)) =
-                (if as_views { opened.with_views()? } else { &opened.metadata }, opened.select(&rows));
+            let metadata = footer.for_parquet_crate(as_views)?;
+            let (groups, selection) = footer.select(&rows);
             let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
                 .with_projection(ProjectionMask::roots(schema, roots))
                 .with_row_groups(groups)
@@ -253,35 +212,6 @@ impl DataFile {
             }
             Ok(frame)
         })))
-    }
-}
-
-impl Opened {
-    fn with_views(&self) -> Result<&ArrowReaderMetadata> {
-        get_or_try_init(&self.with_views, || {
-            let mut columns = self.directory.columns.clone();
-            columns.iter_mut().filter(|c| c.data_type == DataType::Utf8).for_each(|c| c.data_type = Utf8View);
-            let options =
-                ArrowReaderOptions::new().with_schema(parquet_schema(&columns, &self.directory.required).into());
-            Ok(ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?)
-        })
-    }
-
-    /// The row groups that hold `rows`, and the selection within them.
-    fn select(&self, rows: &[Range<usize>]) -> (Vec<usize>, RowSelection) {
-        let (mut groups, mut selected, mut start, mut rows_before) = (Vec::new(), Vec::new(), 0, 0);
-        for (number, group) in self.metadata.metadata().row_groups().iter().enumerate() {
-            let (end, known) = (start + group.num_rows() as usize, selected.len());
-            let overlapping = rows[rows.partition_point(|r| r.end <= start)..].iter().take_while(|r| r.start < end);
-            let place = |row: usize| rows_before + row.clamp(start, end) - start;
-            selected.extend(overlapping.map(|range| place(range.start)..place(range.end)));
-            if selected.len() > known {
-                groups.push(number);
-                rows_before += end - start;
-            }
-            start = end;
-        }
-        (groups, RowSelection::from_consecutive_ranges(selected.into_iter(), rows_before))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
@@ -11,7 +10,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::FileRef;
 use crate::{ColumnId, Error, Result};
 
-/// Tells apart the files that a process has met.
+/// The same whenever a file is met, so that what is known of it outlasts the manifest or snapshot that named it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FileId(u64);
 
@@ -37,14 +36,8 @@ struct ByBytes;
 pub(crate) struct Memo(Cache<(FileId, Item), Entry, ByBytes>);
 
 impl FileId {
-    pub fn new() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
-
-    /// The same whenever the file is met, and above every number that `new` gives.
     pub fn of(file: &FileRef) -> Self {
-        Self(xxh3_64_with_seed(file.name.as_bytes(), xxh3_64(file.checksum.as_bytes())) | 1 << 63)
+        Self(xxh3_64_with_seed(file.name.as_bytes(), xxh3_64(file.checksum.as_bytes())))
     }
 }
 

@@ -5,6 +5,7 @@ mod decoded;
 mod encode;
 mod fetched;
 mod file;
+mod footer;
 mod memo;
 mod pages;
 mod stacked;

@@ -18,6 +18,8 @@ use crate::{Object, Result, Version};
 const INLINE_RUNS_PER_TIER: usize = 16;
 const FILE_RUNS_PER_TIER: usize = 12;
 const MASKS_PER_SEGMENT: usize = 16;
+/// Merging a mask of up to this many rows costs less than reading it from its manifest a few times.
+const TINY_MASK_ROWS: u32 = 256;
 /// A table may have as many amended files as this many manifests list.
 const AMENDED_MANIFESTS: usize = 2;
 /// How many times as much as is due may gather.
@@ -83,7 +85,7 @@ pub(super) fn is_worth_rewriting(context: &Context, part: &Part) -> bool {
     is_hollow(part) && !only_waits_to_expire(context, part)
 }
 
-/// How many files are worth a manifest of their own, and how many amended ones are worth writing a manifest again.
+/// How many files are worth a manifest of their own.
 fn many_files(context: &Context) -> usize {
     (context.config.manifest_files / 16).max(2)
 }
@@ -132,12 +134,16 @@ pub(super) fn due_amendments(context: &Context, object: &Object) -> Result<DueAm
     let mut due = DueAmendments::default();
     let Some(listed) = &object.parts.listed else { return Ok(due) };
     let amended = |entry: &Entry| listed.amendments.within(entry.indexes());
+    let mut counted = BTreeSet::new();
     for index in listed.amendments.since(listed.root.examined.load(Ordering::Relaxed)) {
         let entry = listed.root.entry_of(context, index)?;
         if due.to_fold.contains(&entry.first) {
             continue;
         }
-        if amended(entry).nth(many_files(context) - 1).is_some() || is_hollow(&*object.parts.get(context, index)?) {
+        // One commit of scattered keys masks most of a manifest's files, so folding waits for the masks of several.
+        let masks = || amended(entry).map(|(_, masks)| masks.list.len()).sum::<usize>();
+        let is_crowded = counted.insert(entry.first) && masks() >= context.config.manifest_files;
+        if is_crowded || is_hollow(&*object.parts.get(context, index)?) {
             due.to_fold.insert(entry.first);
         } else if object.parts.loose_masks(index).list.len() >= MASKS_PER_SEGMENT {
             due.to_merge.push(index);
@@ -204,4 +210,12 @@ pub(super) fn masks_to_merge(masks: &Masks) -> Vec<Arc<Mask>> {
         small
     };
     masks.into_iter().enumerate().take_while(is_small).map(|(_, mask)| mask).collect()
+}
+
+/// For a file that goes into a manifest, where each of its masks takes a read of its own.
+pub(super) fn masks_to_merge_when_listed(masks: &Masks) -> Vec<Arc<Mask>> {
+    if masks.list.len() >= MASKS_PER_SEGMENT {
+        return masks_to_merge(masks);
+    }
+    masks.list.iter().filter(|mask| mask.count <= TINY_MASK_ROWS).cloned().collect()
 }

@@ -183,8 +183,8 @@ fn by_types<'a>(context: &Context, files: &[&'a Part]) -> Result<Vec<Vec<&'a Par
 }
 
 fn with_fewer_masks(context: &Context, part: &Part) -> Result<Part> {
-    let small = policy::masks_to_merge(&part.masks);
-    if small.is_empty() {
+    let small = policy::masks_to_merge_when_listed(&part.masks);
+    if small.len() < 2 {
         return Ok(part.clone());
     }
     let others = part.masks.list.iter().filter(|mask| !small.iter().any(|merged| Arc::ptr_eq(merged, mask)));

@@ -258,7 +258,7 @@ fn a_task_gets_a_short_message_and_reads_only_its_manifests() {
 }
 
 #[test]
-fn settled_runs_are_not_merged_and_amendments_do_not_pile_up() {
+fn settled_runs_are_not_merged() {
     let db = Db::new(config());
     let id = db.create("t", keyed(&[ID]));
     for run in 0..14 {
@@ -266,11 +266,45 @@ fn settled_runs_are_not_merged_and_amendments_do_not_pile_up() {
         db.tidy(id, Effort::Routine);
     }
     assert_eq!(manifest_files(&db.store), 14 + 1);
-    let before = data_files(&db.store);
-    db.write(id, frame(&[row(0, 1), row(4, 1)]));
+}
+
+/// Updates the row at `place` in each of these files, and tidies up. Returns the data files that have gone.
+fn update_in_files(db: &Db, id: ObjectId, files: std::ops::Range<i64>, place: i64) -> Vec<std::path::PathBuf> {
+    let mut gone = data_files(&db.store);
+    let updated: Vec<Row> = files.map(|file| row(file * FILE_ROWS + place, 1)).collect();
+    db.write(id, frame(&updated));
     db.tidy(id, Effort::Routine);
-    let mut gone = before.iter().filter(|file| !data_files(&db.store).contains(file));
-    assert!(gone.clone().count() == 2 && gone.all(|file| file.extension().is_some_and(|it| it == "manifest")));
+    let left = data_files(&db.store);
+    gone.retain(|file| !left.contains(file));
+    gone
+}
+
+#[test]
+fn amendments_are_folded_in_once_they_are_as_many_as_a_manifest_can_have_files() {
+    let (db, id) = large(keyed(&[ID]), 2);
+    let half = 0..MANIFEST_FILES / 2;
+    // The new rows settle at once, so each round has a new root.
+    assert_eq!(update_in_files(&db, id, half.clone(), 0).len(), 1);
+    let gone = update_in_files(&db, id, half, 1);
+    assert_eq!(gone.len(), 1 + 1);
+    assert!(gone.iter().all(|file| file.extension().is_some_and(|it| it == "manifest")));
+    let is_updated = |key: i64| key < MANIFEST_ROWS / 2 && key % FILE_ROWS < 2;
+    let expected: Vec<Row> = (0..2 * MANIFEST_ROWS).map(|key| row(key, i64::from(is_updated(key)))).collect();
+    assert_eq!(db.rows(id), expected);
+}
+
+#[test]
+fn footers_are_not_read_again_after_their_manifest_is_rewritten() {
+    let (db, id) = large(keyed(&[ID]), 1);
+    let all = 0..MANIFEST_ROWS;
+    let keys = only(&frame(&rows(all.clone(), 0)), &[ID]);
+    lookup(&db.table(id), &keys);
+    let new_files = MANIFEST_FILES / FILE_ROWS;
+    let footers = db.store.footers_read();
+    assert!(!update_in_files(&db, id, 0..MANIFEST_FILES, 0).is_empty());
+    let expected: Vec<Row> = all.map(|key| row(key, i64::from(key % FILE_ROWS == 0))).collect();
+    assert_eq!(lookup(&db.table(id), &keys), expected);
+    assert_eq!(db.store.footers_read() - footers, new_files as u64);
 }
 
 #[test]

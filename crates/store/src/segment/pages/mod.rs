@@ -8,6 +8,7 @@
 //! under TPC-H's query 3 at scale 10. Whole scans gain nothing that can be measured.
 
 mod bits;
+mod index;
 mod page;
 mod values;
 
@@ -16,42 +17,11 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, NullBufferBuilder, UInt32Array};
 use arrow::datatypes::DataType;
 use parquet::basic::{Compression, Type};
-use parquet::file::metadata::ParquetMetaData;
 
+pub(super) use self::index::{PageAt, PageIndex};
 use self::page::Page;
 use self::values::Values;
 use super::fetched::Fetched;
-use crate::sort::partition_point;
-
-/// Where a page is, and which rows of the file it has.
-pub(super) struct PageAt {
-    pub bytes: Range<u64>,
-    /// Empty if its row group has none.
-    pub dictionary: Range<u64>,
-    rows: Range<usize>,
-}
-
-/// The pages of one leaf column that hold the ascending `rows`. `None` if the file lacks a page index.
-pub(super) fn locate(metadata: &ParquetMetaData, leaf: usize, mut rows: &[Range<usize>]) -> Option<Vec<PageAt>> {
-    let (mut pages, mut start) = (Vec::new(), 0);
-    for (group, index) in metadata.row_groups().iter().zip(metadata.offset_index()?) {
-        let (end, mut next) = (start + group.num_rows() as usize, 0);
-        bits::pick(&mut rows, start..end, |within| {
-            let locations = index[leaf].page_locations();
-            let first_row = |page: usize| locations.get(page).map_or(end, |at| start + at.first_row_index as usize);
-            let past = |row: usize| partition_point(next..locations.len(), |page| first_row(page) <= start + row);
-            let found = past(within.start).saturating_sub(1).max(next)..past(within.end - 1);
-            next = found.end;
-            pages.extend(found.map(|page| {
-                let (offset, size) = (locations[page].offset as u64, locations[page].compressed_page_size as u64);
-                let dictionary = group.column(leaf).byte_range().0..locations[0].offset as u64;
-                PageAt { bytes: offset..offset + size, dictionary, rows: first_row(page)..first_row(page + 1) }
-            }));
-        });
-        start = end;
-    }
-    Some(pages)
-}
 
 /// Reads one column, a batch of rows at a time.
 pub(super) struct ColumnReader {
@@ -66,8 +36,8 @@ pub(super) struct ColumnReader {
 
 impl ColumnReader {
     /// `None` if the column is left to the `parquet` crate.
-    pub fn new(metadata: &ParquetMetaData, leaf: usize, data_type: &DataType, rows: &[Range<usize>]) -> Option<Self> {
-        let chunk = metadata.row_groups().first()?.column(leaf);
+    pub fn new(index: &PageIndex, leaf: usize, data_type: &DataType, rows: &[Range<usize>]) -> Option<Self> {
+        let chunk = index.metadata.row_groups().first()?.column(leaf);
         // The crate's views point into the page, where ours would be copied first.
         if *data_type == DataType::Utf8View && chunk.dictionary_page_offset().is_none() {
             return None;
@@ -78,7 +48,7 @@ impl ColumnReader {
             is_optional: chunk.column_descr().max_def_level() > 0,
             is_compressed: chunk.compression() == Compression::LZ4_RAW,
             is_short: chunk.column_type() == Type::INT32,
-            pages: locate(metadata, leaf, rows)?,
+            pages: index.locate(leaf, rows)?,
             dictionary: None,
         })
     }
