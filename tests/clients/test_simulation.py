@@ -23,7 +23,7 @@ def test_no_fault_leaves_an_erased_value_in_a_file():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("seed", [1345, 3693, 4692])
+@pytest.mark.parametrize("seed", [1345, 3693, 4692, 6773])
 def test_seeds_that_found_a_fault(seed):
     done = simulate(seed)
     assert done.returncode == 0, done.stdout + done.stderr

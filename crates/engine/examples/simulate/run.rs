@@ -27,7 +27,7 @@ struct Run {
     /// As two processes would have. Each is opened when it is needed.
     handles: [Option<Database>; 2],
     model: Model,
-    /// A commit that failed as it was being synced may still turn up after a crash.
+    /// A commit that has warned that it may have happened can still turn up after a crash.
     doubtful: Vec<Model>,
     /// What the backup may hold.
     backups: Vec<Lines>,
@@ -134,7 +134,9 @@ impl Run {
             (Err(error), _) if !has_struck => return Err(error),
             (Err(error), _) => {
                 println!("  error: {}", error.to_string().replace(&*self.root.to_string_lossy(), ""));
-                self.doubtful.extend(states.iter().cloned());
+                if error.to_string().contains("may have happened") {
+                    self.doubtful.extend(states.iter().cloned());
+                }
             }
             (Ok(()), _) => {
                 if states[0].lines() != states[states.len() - 1].lines() {

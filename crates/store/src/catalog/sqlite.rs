@@ -8,7 +8,7 @@ use std::time::Duration;
 use evenkeel_io::files;
 use parking_lot::Mutex;
 use rusqlite::types::Value;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 
 use super::checksums::{self, FIRST_CHECKED_FORMAT, PAGE_BYTES};
 use super::sql::{Sql, Values};
@@ -79,6 +79,29 @@ impl Drop for Open<'_> {
     }
 }
 
+/// A commit whose sync fails is hidden, but stays whole in the log, where a later recovery would find it. So another is
+/// written over it. That holds through a crash even if its own sync fails, but not through a loss of power.
+fn commit(connection: &Connection) -> Result<()> {
+    let Err(cause) = connection.prepare_cached("COMMIT")?.execute([]) else { return Ok(()) };
+    let is_cut_short = cause
+        .sqlite_error()
+        .is_some_and(|error| error.code == ErrorCode::DiskFull || error.extended_code.get() == ffi::SQLITE_IOERR_WRITE);
+    match Error::from(cause) {
+        Error::Io(cause) if !is_cut_short && overwrite_failed_commit(connection).is_err() => {
+            Err(Error::Io(format!("{cause}; the commit may have happened all the same")))
+        }
+        error => Err(error),
+    }
+}
+
+/// SQLite writes only pages that change, and an id that is passed over harms nobody.
+fn overwrite_failed_commit(connection: &Connection) -> Result<()> {
+    if !connection.is_autocommit() {
+        connection.run("ROLLBACK", &[])?;
+    }
+    connection.run("UPDATE head SET next_id = next_id + 1", &[])
+}
+
 impl Sqlite {
     pub fn new(folder: Arc<Folder>) -> Self {
         Self { folder, reader: Mutex::default(), writer: Mutex::default() }
@@ -132,7 +155,7 @@ impl Sqlite {
         let _transaction = Open::begin(connection, "BEGIN IMMEDIATE")?;
         let result = write(&*connection)?;
         if result.is_some() {
-            connection.run("COMMIT", &[])?;
+            commit(connection)?;
         }
         Ok(result)
     }
